@@ -1,0 +1,1 @@
+"""The frame loop, tracking, positions and the sign list."""

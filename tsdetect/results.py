@@ -1,0 +1,54 @@
+"""What the detector returns for one image."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+Box = tuple[float, float, float, float]
+
+STAGES = ("features", "appearance", "spatial", "boxes", "naming")
+FUNNEL = ("patches", "past_gate", "selected_words", "positive", "past_spatial", "detections")
+
+
+@dataclass(frozen=True, slots=True)
+class Detection:
+    """One sign. `box` is left, top, right, bottom in pixels of the upright frame."""
+
+    box: Box
+    score: float
+    family: str
+    name: str | None = None
+    track: int | None = None
+    name_score: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """The positive patches: their (n, 4) boxes, visual words, and which the verifier kept."""
+
+    boxes: np.ndarray
+    words: np.ndarray
+    kept: np.ndarray
+
+
+@dataclass(slots=True)
+class Scan:
+    """Detections, with the milliseconds of each stage and the count after each filter."""
+
+    detections: list[Detection] = field(default_factory=list)
+    latency_ms: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
+    funnel: dict[str, int] = field(default_factory=lambda: dict.fromkeys(FUNNEL, 0))
+    evidence: list[Evidence] = field(default_factory=list)
+
+
+@contextmanager
+def timed(latency_ms: dict[str, float], stage: str) -> Iterator[None]:
+    """Add the wall time of the block to `latency_ms[stage]`."""
+    start = time.perf_counter()
+    try:
+        yield
+    finally:
+        latency_ms[stage] = latency_ms.get(stage, 0.0) + 1e3 * (time.perf_counter() - start)

@@ -1,0 +1,1 @@
+"""One file per step of the detector. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Data sets, one learner per stage, and evaluation."""

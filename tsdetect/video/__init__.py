@@ -1,0 +1,1 @@
+"""Frames in from files, images and cameras; annotated video out."""
