@@ -1,0 +1,67 @@
+"""The machine that a timing was taken on."""
+
+import os
+import platform
+import subprocess
+import sys
+from importlib import import_module, metadata
+from pathlib import Path
+
+import msgspec
+
+# LLVM's names, since these are the instructions that numba may compile the kernels to.
+VECTOR_INSTRUCTIONS = (
+    *("sse4.2", "avx", "avx2", "fma", "avxvnni", "avx512f", "avx512bw", "avx512vnni"),
+    *("neon", "dotprod", "sve", "sve2"),
+)
+LIBRARIES = {"numpy": "numpy", "numba": "numba", "opencv": "cv2", "pyav": "av"}
+
+
+class Machine(msgspec.Struct, frozen=True):
+    cpu: str
+    cores: int
+    vector_instructions: list[str]
+    system: str
+    versions: dict[str, str]
+
+    def __str__(self) -> str:
+        vectors = " ".join(self.vector_instructions)
+        return f"{self.cpu}, {self.cores} cores ({vectors}), {self.system}"
+
+
+def describe_machine() -> Machine:
+    from llvmlite.binding import get_host_cpu_features
+
+    features = get_host_cpu_features()
+    return Machine(
+        cpu=_cpu_model(),
+        cores=len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1,
+        vector_instructions=[name for name in VECTOR_INSTRUCTIONS if features.get(name)],
+        system=f"{platform.system()} {platform.machine()}",
+        versions={
+            "tsdetect": metadata.version("tsdetect"),
+            "python": platform.python_version(),
+            **{name: import_module(module).__version__ for name, module in LIBRARIES.items()},
+        },
+    )
+
+
+def peak_memory_mb() -> float | None:
+    """The most memory this process has held. Windows has no `resource` module to ask."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e6
+
+
+def _cpu_model() -> str:
+    if sys.platform == "darwin":
+        command = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
+        return subprocess.check_output(command, text=True).strip()
+    if sys.platform == "linux":
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith(("model name", "Model")):  # x86, Raspberry Pi
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()
