@@ -1,0 +1,65 @@
+"""The `tsdetect` command. Each command's file imports heavy modules only when it runs."""
+
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Annotated, NoReturn
+
+import typer
+
+import tsdetect
+from tsdetect.cli.options import say
+from tsdetect.cli.run import run
+from tsdetect.errors import TsdetectError
+
+INTERRUPTED = 130
+
+app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+app.command()(run)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tsdetect {tsdetect.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find traffic signs in dashcam files and live streams on an ordinary CPU."""
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    """Run a command, and turn whatever a user can mend into one line and an exit status."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        status = app(arguments or ["--help"], prog_name="tsdetect", standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort):
+        status = INTERRUPTED
+    except TsdetectError as error:
+        _fail(str(error), error.exit_status)
+    except typer.TyperException as error:
+        _fail(f"{error.format_message()} (see --help)", error.exit_code)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except ImportError as error:
+        if not any(name in str(error) for name in ("libGL", "libglib", "libgthread", "libxcb")):
+            raise
+        _fail(
+            f"OpenCV cannot load ({error}). Install the system packages libgl1 and libglib2.0-0, "
+            "or replace opencv-python with opencv-python-headless.",
+            1,
+        )
+    if status == INTERRUPTED:
+        say("Interrupted.")
+    sys.exit(status or 0)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    say(f"error: {message}", style="red")
+    sys.exit(status)

@@ -1,0 +1,63 @@
+"""Still images, and finding media in folders."""
+
+import os
+import warnings
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from tsdetect.errors import TsdetectError
+from tsdetect.video.frame import MAX_PIXELS, check_size
+
+IMAGE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
+MAX_IMAGE_PIXELS = 2 * MAX_PIXELS
+
+
+def read_image(path: str | Path) -> np.ndarray:
+    """The image as 8-bit BGR, turned upright by its EXIF orientation."""
+    from PIL import Image, UnidentifiedImageError
+
+    unreadable = TsdetectError(f"{path}: not an image, or damaged. Save it again as JPEG or PNG.")
+    try:
+        # Pillow reads just the header, so that a huge image is refused before it is decoded.
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as header:
+            check_size(*header.size, path, MAX_IMAGE_PIXELS)
+        data = np.fromfile(path, np.uint8)
+    except Image.DecompressionBombError:
+        raise TsdetectError(
+            f"{path}: past the limit of {MAX_IMAGE_PIXELS // 10**6} megapixels. Scale it down first."
+        ) from None
+    except (UnidentifiedImageError, ValueError):
+        raise unreadable from None
+    except OSError as error:
+        raise TsdetectError(f"{path}: {error.strerror or error}.") from None
+    image = cv2.imdecode(data, cv2.IMREAD_COLOR)
+    if image is None:
+        raise unreadable
+    return image
+
+
+def find_images(folder: str | Path) -> list[Path]:
+    """Every image in and below `folder`, sorted."""
+    return find_files(Path(folder), IMAGE_SUFFIXES)
+
+
+def find_files(
+    folder: Path, suffixes: Collection[str], skip: Callable[[Path], bool] = lambda folder: False
+) -> list[Path]:
+    """Files in and below `folder` by suffix in any case, sorted, passing over hidden ones."""
+
+    def refuse(error: OSError) -> None:
+        if Path(error.filename) == folder:
+            raise TsdetectError(f"{folder}: {error.strerror}.")
+
+    found = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if name[0] != "." and not skip(Path(parent, name))]
+        paths = (Path(parent, name) for name in names if name[0] != ".")
+        found += [path for path in paths if path.suffix.lower() in suffixes]
+    return sorted(found)
