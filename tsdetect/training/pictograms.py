@@ -1,13 +1,60 @@
 """Drawings of signs: reading them, and which belong to which family."""
 
+import re
 from pathlib import Path
 
 import cv2
+import msgspec
 import numpy as np
 
+from tsdetect.config import shipped
 from tsdetect.errors import TsdetectError
 
 BACKGROUND_TOLERANCE = 24
+
+
+class Members(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """File stems of one family's drawings. The namer never reports the `unnamed`."""
+
+    named: tuple[str, ...] = ()
+    unnamed: tuple[str, ...] = ()
+
+
+class Catalogue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Which drawings look like which family; see `configs/pictograms.yaml`."""
+
+    families: dict[str, Members]
+    borderline: tuple[str, ...] = ()
+
+    def files(self, folder: Path) -> dict[str, list[Path]]:
+        """Each family's drawings, as far as `folder` has them."""
+        present = _drawings_in(folder)
+        return {
+            family: [present[stem] for stem in members.named + members.unnamed if stem in present]
+            for family, members in self.families.items()
+        }
+
+    def outsiders(self, folder: Path) -> list[Path]:
+        """The drawings in `folder` that look like no family."""
+        listed = set(self.borderline).union(*(m.named + m.unnamed for m in self.families.values()))
+        return [path for stem, path in _drawings_in(folder).items() if stem not in listed]
+
+
+def load_catalogue() -> Catalogue:
+    text = (shipped("configs") / "pictograms.yaml").read_bytes()
+    return msgspec.yaml.decode(text, type=Catalogue)
+
+
+def sign_name(stem: str) -> str:
+    """A drawing's file stem without its national variant."""
+    return re.sub(r"--g\d+$", "", stem)
+
+
+def _drawings_in(folder: Path) -> dict[str, Path]:
+    if not folder.is_dir():
+        raise TsdetectError(f"{folder}: no such folder; give the folder of the pictograms")
+    paths = sorted(folder.glob("[!.]*"))
+    return {path.stem: path for path in paths if path.suffix.lower() in (".svg", ".png")}
 
 
 def load_pictogram(path: Path | str, size: int = 128) -> np.ndarray:
