@@ -1,0 +1,60 @@
+"""Whether one frame continues another, judged on thumbnails."""
+
+import cv2
+import numpy as np
+
+WIDTH, HEIGHT, TILE = 48, 32, 8
+TEXTURED = 2.0  # root mean square detail, in grey levels, below which a tile says nothing
+CONTINUES = 0.6
+
+
+def thumbnail(image: np.ndarray) -> np.ndarray:
+    # Averaging a 4x4 sample of each cell costs a small part of averaging every pixel.
+    sample = cv2.resize(image, (4 * WIDTH, 4 * HEIGHT), interpolation=cv2.INTER_NEAREST)
+    grey = cv2.cvtColor(sample, cv2.COLOR_BGR2GRAY)
+    return cv2.resize(grey, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
+
+
+def likeness(first: np.ndarray, second: np.ndarray) -> float | None:
+    """Correlation of fine detail in the better tiles; None when there is too little to judge.
+
+    Detail ignores exposure, and the sky-over-road layout that all drives share. Taking the better
+    tiles ignores a wiper or a lorry that covers the rest.
+    """
+    a, b = _detail(first), _detail(second)
+    power_a, power_b = _tile_means(a * a), _tile_means(b * b)
+    textured = np.minimum(power_a, power_b) > TEXTURED**2
+    if textured.sum() < 4:
+        return None
+    correlation = _tile_means(a * b)[textured] / np.sqrt((power_a * power_b)[textured])
+    return float(np.sort(correlation)[2 * len(correlation) // 3])
+
+
+def _detail(small: np.ndarray) -> np.ndarray:
+    # Across rows only: horizons and bonnets lie at the same height in unrelated scenes.
+    grey = small.reshape(HEIGHT, WIDTH).astype(np.float32)
+    return grey - cv2.blur(grey, (5, 1))
+
+
+def _tile_means(values: np.ndarray) -> np.ndarray:
+    return cv2.resize(values, (WIDTH // TILE, HEIGHT // TILE), interpolation=cv2.INTER_AREA)
+
+
+class CutFinder:
+    """A cut is a sudden loss of likeness. A turn or a low frame rate loses it gradually."""
+
+    def __init__(self) -> None:
+        self.first: np.ndarray | None = None
+        self.latest: np.ndarray | None = None
+        self._usual = 0.0
+
+    def is_cut(self, image: np.ndarray) -> bool:
+        previous, self.latest = self.latest, thumbnail(image)
+        if previous is None:
+            self.first = self.latest
+            return False
+        alike = likeness(previous, self.latest)
+        if alike is None:
+            return False
+        usual, self._usual = self._usual, (self._usual + alike) / 2
+        return usual > CONTINUES and alike < usual / 2

@@ -1,0 +1,106 @@
+"""The sign list as CSV, GeoJSON and GPX, with its pictures and its page."""
+
+import csv
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tsdetect.drive.merging import Row, sign_rows
+from tsdetect.drive.signs import Survey
+from tsdetect.reports.osm import osm_tags
+
+SIGN_LIST_FILES = ("signs.csv", "signs.geojson", "signs.gpx", "report.html", "crops")
+COLUMNS = (
+    *("id", "family", "name", "score", "source", "first_time", "best_time", "last_time"),
+    *("latitude", "longitude", "heading", "crop", "track", "also_in", "osm_tags"),
+)
+DECIMALS = {"score": 3, "first_time": 3, "best_time": 3, "last_time": 3}
+DECIMALS |= {"latitude": 7, "longitude": 7, "heading": 1}
+POSITION_MEANING = "Positions and headings are the camera's at each sign's last sighting."
+CROP_NAME = re.compile(r"sign-\d{5,}\.jpg")
+UNPRINTABLE = re.compile("[\x00-\x1f\ud800-\udfff]")
+
+
+def write_sign_list(out: Path, surveys: Mapping[Path, Survey]) -> list[Row]:
+    """Write the list of one or many sources, each given under its own output folder."""
+    from tsdetect.reports.gallery import gallery_page
+
+    rows = sign_rows(surveys)
+    records = [_record(row) for row in rows]
+    _write_crops(out, rows, records)
+    _write_csv(out / "signs.csv", records)
+    placed = [pair for pair in zip(rows, records, strict=True) if pair[0].sign.latitude is not None]
+    (out / "signs.geojson").write_text(_geojson(placed), encoding="utf-8")
+    (out / "signs.gpx").write_text(_gpx(placed), encoding="utf-8")
+    page = gallery_page(out, rows, records, list(surveys.values()))
+    (out / "report.html").write_text(page, encoding="utf-8", errors="replace")
+    return rows
+
+
+def _record(row: Row) -> dict[str, Any]:
+    own = {
+        "id": row.id,
+        "source": UNPRINTABLE.sub("?", row.source),
+        "crop": f"crops/sign-{row.id:05d}.jpg",
+        "also_in": UNPRINTABLE.sub("?", " | ".join(row.also_in)) or None,
+        "osm_tags": " ".join(map("=".join, osm_tags(row.sign).items())) or None,
+    }
+    record = {key: own[key] if key in own else getattr(row.sign, key) for key in COLUMNS}
+    for key, decimals in DECIMALS.items():
+        record[key] = record[key] and round(record[key], decimals)
+    record["heading"] = record["heading"] and record["heading"] % 360
+    return record
+
+
+def _write_crops(out: Path, rows: list[Row], records: list[dict[str, Any]]) -> None:
+    (out / "crops").mkdir(parents=True, exist_ok=True)
+    for earlier in (out / "crops").iterdir():
+        if CROP_NAME.fullmatch(earlier.name):
+            earlier.unlink()
+    for row, record in zip(rows, records, strict=True):
+        (out / record["crop"]).write_bytes(row.sign.picture)
+
+
+def _write_csv(path: Path, records: list[dict[str, Any]]) -> None:
+    cells = [[_as_text(value) for value in record.values()] for record in records]
+    # Excel needs a byte-order mark to read accents; scripts are spared it when there are none.
+    plain = all(str(cell).isascii() for line in cells for cell in line)
+    with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
+        csv.writer(file).writerows([COLUMNS, *cells])
+
+
+def _as_text(value: object) -> object:
+    """Keep a spreadsheet from running text as a formula, even one that splits at semicolons."""
+    if isinstance(value, str):
+        return re.sub(r"(^|;)(?=[\s\"]*[=+\-@])", r"\1'", value)
+    return value
+
+
+def _geojson(placed: list[tuple[Row, dict[str, Any]]]) -> str:
+    features = [
+        {
+            "type": "Feature",
+            "geometry": {"type": "Point", "coordinates": [record["longitude"], record["latitude"]]},
+            "properties": record | osm_tags(row.sign),
+        }
+        for row, record in placed
+    ]
+    collection = {"type": "FeatureCollection", "description": POSITION_MEANING}
+    return json.dumps(collection | {"features": features}, ensure_ascii=False, indent=1) + "\n"
+
+
+def _gpx(placed: list[tuple[Row, dict[str, Any]]]) -> str:
+    import gpxpy.gpx
+
+    gpx = gpxpy.gpx.GPX()
+    gpx.creator, gpx.description = "tsdetect", POSITION_MEANING
+    for row, record in placed:
+        point = gpxpy.gpx.GPXWaypoint(record["latitude"], record["longitude"])
+        point.name, point.type = row.sign.label, row.sign.family
+        point.comment, point.source = record["osm_tags"], record["source"]
+        shown = ("id", "name", "score", "best_time", "heading", "crop")
+        point.description = ", ".join(f"{k} {record[k]}" for k in shown if record[k] is not None)
+        gpx.waypoints.append(point)
+    return gpx.to_xml(version="1.1") + "\n"
