@@ -8,7 +8,9 @@ from typing import Annotated, NoReturn
 import typer
 
 import tsdetect
+from tsdetect.cli.live import live
 from tsdetect.cli.options import say
+from tsdetect.cli.profile import profile
 from tsdetect.cli.run import run
 from tsdetect.errors import TsdetectError
 
@@ -16,6 +18,8 @@ INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(run)
+app.command()(live)
+app.command()(profile)
 
 
 def _show_version(wanted: bool) -> None:

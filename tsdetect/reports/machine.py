@@ -4,10 +4,12 @@ import os
 import platform
 import subprocess
 import sys
-from importlib import import_module, metadata
+from importlib import import_module
 from pathlib import Path
 
 import msgspec
+
+import tsdetect
 
 # LLVM's names, since these are the instructions that numba may compile the kernels to.
 VECTOR_INSTRUCTIONS = (
@@ -39,7 +41,7 @@ def describe_machine() -> Machine:
         vector_instructions=[name for name in VECTOR_INSTRUCTIONS if features.get(name)],
         system=f"{platform.system()} {platform.machine()}",
         versions={
-            "tsdetect": metadata.version("tsdetect"),
+            "tsdetect": tsdetect.__version__,
             "python": platform.python_version(),
             **{name: import_module(module).__version__ for name, module in LIBRARIES.items()},
         },

@@ -1,0 +1,1 @@
+"""A live session, and the two ways to watch one: a window and a terminal dashboard."""

@@ -1,0 +1,146 @@
+"""The frame loop on a camera, on its own thread, feeding whatever sinks were asked for."""
+
+import gc
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from threading import Event, Thread
+from typing import TYPE_CHECKING, TextIO
+
+from tsdetect.drive.folders import Record, claim_folder, write_record
+from tsdetect.drive.loop import FrameResult, process
+from tsdetect.drive.recorder import Recorder
+from tsdetect.drive.signs import Survey
+from tsdetect.drive.tracking import Tracker
+from tsdetect.live.meter import Meter
+from tsdetect.reports.machine import describe_machine
+from tsdetect.video.camera import Camera
+
+if TYPE_CHECKING:
+    from tsdetect.detector import Detector
+
+
+@contextmanager
+def settled_heap() -> Iterator[None]:
+    """Keep the collector off what numba has loaded: one pass over it takes several frames."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+
+
+class Session:
+    """`latest` is the newest result, undrawn; `fresh` is set when it changes."""
+
+    def __init__(
+        self,
+        camera: Camera,
+        detector: "Detector",
+        notify: Callable[[str], None],
+        *,
+        out: Path | None = None,
+        video: bool = True,
+        explain: bool = False,
+        lines: TextIO | None = None,
+    ) -> None:
+        self.meter = Meter()
+        self.latest: FrameResult | None = None
+        self.folder: Path | None = None
+        self.signs = 0
+        self.fresh, self.ended = Event(), Event()
+        self._camera, self._detector, self._notify = camera, detector, notify
+        self._out, self._video, self._explain, self._lines = out, video, explain, lines
+        self._tracker = Tracker()
+        self._recorder: Recorder | None = None
+        self._error: Exception | None = None
+
+    def run(self, watch: Callable[[], object]) -> None:
+        """Detect until `watch` returns or raises. Ctrl-C lands in `watch`, never in the middle
+        of a write, so a recording is whole however the session ends."""
+        began, is_finished = time.perf_counter(), False
+        worker = Thread(target=self._work, name="tsdetect-live")
+        with settled_heap(), self._camera:
+            worker.start()
+            try:
+                watch()
+                is_finished = True
+            finally:
+                self._camera.stop()
+                worker.join()
+                self._save(is_finished and self._error is None, time.perf_counter() - began)
+        if self._error is not None:
+            raise self._error
+
+    def wait_for_picture(self) -> bool:
+        """False if the session ended without one."""
+        self.fresh.wait()
+        return self.latest is not None
+
+    def _work(self) -> None:
+        try:
+            with ExitStack() as open_files:
+                for result in process(self._camera, self._detector, self._tracker, live=True):
+                    if self.latest is None:
+                        self._begin(result, open_files)
+                    self._deliver(result)
+        except BrokenPipeError:
+            pass  # The program that read the lines has had enough, as `head` does.
+        except Exception as error:
+            self._error = error
+        finally:
+            self.ended.set()
+            self.fresh.set()
+
+    def _begin(self, first: FrameResult, open_files: ExitStack) -> None:
+        """Only once there is a picture, so that a camera that fails leaves no folder behind."""
+        feed = self._camera.feed
+        height, width = first.image.shape[:2]
+        gave = f"{width}x{height}" + (f" at {feed.rate:.4g} fps" if feed.rate else "")
+        asked = [f"{feed.size[0]}x{feed.size[1]}"] if feed.size else []
+        asked += [f"{feed.fps:g} fps"] if feed.fps else []
+        self._notify(
+            f"{feed.label}: {gave}" + (f" (asked for {', '.join(asked)})" if asked else "")
+        )
+        if self._out is not None:
+            self.folder = claim_folder(self._out, feed.name, feed.label, reuse=False)
+            recorder = Recorder(self.folder, video=self._video, explain=self._explain)
+            self._recorder = open_files.enter_context(recorder)
+
+    def _deliver(self, result: FrameResult) -> None:
+        """Whoever waits for the result gets it before the recorder spends time on it."""
+        if self._lines is not None:
+            print(result.to_json(), file=self._lines, flush=True)
+        for sign in result.confirmed:
+            self.signs += 1
+            self._notify(f"{result.time:7.1f} s  #{sign.track}  {sign.label}  {sign.score:.0%}")
+        self.latest = result
+        self.fresh.set()
+        if self._recorder is not None:
+            self._recorder.add(replace(result, image=result.image.copy()))
+        self.meter.add(result)
+
+    def _save(self, is_finished: bool, seconds: float) -> None:
+        if self.folder is None or self._recorder is None:
+            return
+        from tsdetect.reports.exports import write_sign_list
+
+        feed, recorder = self._camera.feed, self._recorder
+        signs = self._tracker.finish()
+        survey = Survey(
+            source=feed.label, signs=signs, start=recorder.first_time, end=recorder.last_time
+        )
+        write_sign_list(self.folder, {self.folder: survey})
+        record = Record(
+            feed.label,
+            finished=is_finished,
+            frames=recorder.frames,
+            seconds=seconds,
+            machine=describe_machine(),
+            stage_ms=dict(recorder.stage_ms),
+            warnings=feed.warnings + self._camera.outages,
+            errors=[str(self._error)] if self._error else [],
+        )
+        write_record(self.folder, record)
