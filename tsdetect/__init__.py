@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tsdetect.results import Detection
     from tsdetect.video.images import read_image
 
+__version__ = "0.1.0"
 __all__ = ["Detection", "Detector", "FrameResult", "TsdetectError", "detect_video", "read_image"]
 
 # Imported on first use, so that `tsdetect --help` does not wait for numba and OpenCV.
@@ -25,8 +26,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version(__name__)
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

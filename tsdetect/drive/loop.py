@@ -2,7 +2,7 @@
 
 import json
 import time as clock
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -75,7 +75,7 @@ def process(
     *,
     live: bool = False,
     full_scan: bool = False,
-) -> Iterator[FrameResult]:
+) -> Generator[FrameResult, None, None]:
     """Scan frames in parallel, then follow and track signs in order.
 
     What is found does not depend on the number of threads. With `live`, a frame is taken only

@@ -1,6 +1,6 @@
 """Write one source's frames to its output folder as they come."""
 
-from collections import Counter
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -35,7 +35,7 @@ class Recorder:
             self._open_files.callback(self._writer.close)
         self.frames = 0
         self.first_time = self.last_time = 0.0
-        self.stage_ms: dict[str, float] = Counter()  # type: ignore[assignment]
+        self.stage_ms: dict[str, float] = defaultdict(float)
 
     def __enter__(self) -> "Recorder":
         return self

@@ -33,7 +33,7 @@ class Converter:
         check_size(width, height, self._source)
         # Like players, take untagged high-definition video for BT.709.
         is_hd = frame.colorspace == UNTAGGED and (frame.width >= 1280 or frame.height > 576)
-        image = self._reformatter.reformat(
+        image: np.ndarray = self._reformatter.reformat(
             frame, format="bgr24", src_colorspace=Colorspace.ITU709 if is_hd else None, threads=1
         ).to_ndarray()
         if frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67):

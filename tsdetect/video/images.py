@@ -29,7 +29,7 @@ def read_image(path: str | Path) -> np.ndarray:
         data = np.fromfile(path, np.uint8)
     except Image.DecompressionBombError:
         raise TsdetectError(
-            f"{path}: past the limit of {MAX_IMAGE_PIXELS // 10**6} megapixels. Scale it down first."
+            f"{path}: past the limit of {MAX_IMAGE_PIXELS // 10**6} megapixels. Scale it down."
         ) from None
     except (UnidentifiedImageError, ValueError):
         raise unreadable from None

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 
 import av
@@ -14,13 +14,15 @@ from av.stream import Discard, Disposition
 from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.video.convert import Converter
 from tsdetect.video.frame import Frame, check_size
+from tsdetect.video.skipping import last_key_frame
 
 VIDEO_SUFFIXES = frozenset(
     f".{suffix}"
-    for suffix in "264 265 3gp asf avi flv h264 h265 hevc m2t m2ts m4v mjpeg mjpg mkv mod mov "  # noqa: SIM905
+    for suffix in "264 265 3gp asf avi flv h264 h265 hevc m2t m2ts m4v mjpeg mjpg mkv mov "  # noqa: SIM905
     "mp4 mpeg mpg mts mxf ogv ts vob webm wmv".split()
 )
 USUAL_RATE = 30
+MAX_READ_FAULTS = 1000  # In a row, before the rest of a file is given up.
 
 
 def open_media(path: Path) -> InputContainer:
@@ -70,6 +72,8 @@ class VideoReader:
         except TsdetectError:
             self.close()
             raise
+        self._stream_number = stream
+        self._time_base = self._stream.time_base or Fraction(1, USUAL_RATE)
         self._stream.thread_type = "AUTO"
         self._stream.thread_count = threads
         self.rate = float(self._stream.average_rate or self._stream.guessed_rate or USUAL_RATE)
@@ -118,7 +122,7 @@ class VideoReader:
         in_span = 0
         began = time.perf_counter()
         with self:
-            for index, (seconds, picture) in enumerate(self._timed(self._progressive())):
+            for index, (seconds, picture) in self._numbered():
                 if seconds >= self._end:
                     self.end_time = seconds
                     break
@@ -167,18 +171,29 @@ class VideoReader:
         return chosen
 
     def _claimed_duration(self) -> float | None:
-        if self._stream.duration and self._stream.time_base:
-            return float(self._stream.duration * self._stream.time_base)
+        if self._stream.duration:
+            return float(self._stream.duration * self._time_base)
         return self._container.duration / av.time_base if self._container.duration else None
 
     def _packets(self) -> Iterator[av.Packet]:
-        try:
-            yield from (packet for packet in self._container.demux(self._stream) if packet.size)
-        except av.FFmpegError:
-            self._damaged += 1
+        faults = 0
+        while faults < MAX_READ_FAULTS:
+            try:
+                for packet in self._container.demux(self._stream):
+                    if packet.size:
+                        faults = 0
+                        yield packet
+                return
+            except OSError as error:
+                raise TsdetectError(f"{self.path}: reading failed ({error.strerror}).") from None
+            except av.FFmpegError:
+                self._damaged += faults == 0
+                faults += 1
 
-    def _pictures(self) -> Iterator[av.VideoFrame]:
-        for packet in chain(self._packets(), [None]):
+    def _pictures(self, packets: Iterator[av.Packet]) -> Iterator[av.VideoFrame]:
+        # AVI stores only the order of decoding, from which frames leave in display order.
+        by_decoding_order = self._container.format.name == "avi"
+        for packet in chain(packets, [None]):
             try:
                 pictures = self._stream.codec_context.decode(packet)
             except av.FFmpegError:
@@ -187,17 +202,40 @@ class VideoReader:
             for picture in pictures:
                 self._decoded += 1
                 self._damaged += picture.is_corrupt
-                picture.time_base = self._stream.time_base
+                picture.time_base = self._time_base
+                if by_decoding_order:
+                    picture.pts = picture.dts
                 yield picture
 
-    def _progressive(self) -> Iterator[av.VideoFrame]:
+    def _numbered(self) -> Iterator[tuple[int, tuple[float, av.VideoFrame]]]:
+        """Index, time and picture, from the last key frame before the start if it can be found."""
+        entry = first = None
+        if self._start > 0 and self._container.format.name != "avi":
+            with self._reopen() as probe:
+                first = next(probe._pictures(probe._packets()), None)
+        # An interlaced frame may take two packets, so there packets do not count frames.
+        if first is not None and first.pts is not None and not first.interlaced_frame:
+            with self._reopen() as probe:
+                wanted = first.pts + int(min(self._start, 1e9) / self._time_base)
+                entry = last_key_frame(probe._packets(), first.pts, wanted)
+            if entry is not None:
+                self.end_time = float((entry.pts - first.pts) * self._time_base)
+        pictures = self._pictures(islice(self._packets(), entry.packets if entry else 0, None))
+        if entry is not None:
+            pictures = dropwhile(lambda picture: (picture.pts or 0) < entry.pts, pictures)
+        return enumerate(self._timed(self._progressive(pictures)), entry.frames if entry else 0)
+
+    def _reopen(self) -> "VideoReader":
+        return VideoReader(self.path, stream=self._stream_number)
+
+    def _progressive(self, pictures: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
         """The pictures, deinterlaced if the first is interlaced."""
-        pictures = self._pictures()
         first = list(islice(pictures, 1))
         if not first or not first[0].interlaced_frame:
             yield from chain(first, pictures)
             return
         graph = av.filter.Graph()
+        graph.threads = 1
         graph.link_nodes(
             graph.add_buffer(template=self._stream),
             graph.add("bwdif", "mode=send_frame:deint=interlaced"),
@@ -207,7 +245,9 @@ class VideoReader:
             graph.vpush(picture)
             try:
                 while True:
-                    yield graph.vpull()
+                    whole = graph.vpull()
+                    whole.duration = 0  # The filter leaves it in the old time base.
+                    yield whole
             except (BlockingIOError, EOFError):
                 continue
 
@@ -216,7 +256,7 @@ class VideoReader:
         shift: float | None = None
         previous = -math.inf
         for picture in pictures:
-            base = picture.time_base or Fraction(0)
+            base = picture.time_base or self._time_base
             seconds = self.end_time
             if picture.pts is not None:
                 stamp = float(picture.pts * base)

@@ -38,7 +38,7 @@ class VideoWriter:
             image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         if image.shape[:2] != (stream.height, stream.width):
             image = cv2.resize(image, (stream.width, stream.height))
-        planes = cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420)
+        planes: np.ndarray = cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420)
         frame = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
         tick = max(round((seconds - self._first_time) * TICKS_A_SECOND), self._last_tick + 1)
         if self._last_tick >= 0:
