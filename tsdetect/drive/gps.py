@@ -169,7 +169,15 @@ def read_embedded(video: Path, recorded: float | None) -> tuple[Route, float | N
             time = utc - start
         if time is not None:
             points.append((time, sample["GPSLatitude"], sample["GPSLongitude"], 0))
-    return Route(points), start
+    return Route(points + _last_period(points)), start
+
+
+def _last_period(points: list[tuple[float, float, float, int]]) -> list[tuple]:
+    """A camera stamps each fix at the start of the second it covers: carry the last one through."""
+    if len(points) < 2 or not 0 < points[-1][0] - points[-2][0] <= 1.1:
+        return []
+    time, latitude, longitude, _ = 2 * np.array(points[-1]) - points[-2]
+    return [(time, latitude, _wrapped(longitude), 0)]
 
 
 def _start_of(clock: list[float], recorded: float | None) -> float | None:

@@ -9,10 +9,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from tsdetect.drive.motion import GATE, best_pairs, measure
+from tsdetect.drive.motion import GATE, Motion, best_pairs, measure
 from tsdetect.drive.scene import CONTINUES, likeness
 from tsdetect.drive.signs import Sign, Survey, elect
-from tsdetect.drive.tracking import FOLLOW_FOR, FORGET_CONFIRMED
+from tsdetect.drive.tracking import FORGET_CONFIRMED
 
 # Seconds. Dashcams overlap their clips or drop a moment between them, and stamp whole seconds.
 LONGEST_OVERLAP, LONGEST_BREAK = 4.0, 2.5
@@ -92,14 +92,13 @@ def _cost(before: Sign, after: Sign, shift: float, doubt: float) -> float:
     assert before.ends and after.ends and after.first_time is not None
     if before.family != after.family or (before.name and after.name and before.name != after.name):
         return math.inf
-    motion, time = before.ends.motion, after.first_time + shift
-    if before.ends.resting:
-        motion = motion.held_until(time - FOLLOW_FOR)
-    if time - motion.time > FORGET_CONFIRMED:
-        return math.inf
+    ends, time = before.ends, after.first_time + shift
+    guesses = [Motion.standing(time, ends.rest_box, ends.frame)] if ends.rest_box else []
+    if time - ends.motion.time <= FORGET_CONFIRMED:
+        guesses.append(ends.motion.at(time, doubt))
     seen = measure(after.ends.first_box, after.ends.frame)
-    distance, volume = motion.at(time, doubt).surprise(*seen)
-    return distance + volume if distance <= GATE else math.inf
+    surprises = (guess.surprise(*seen) for guess in guesses)
+    return min((far + volume for far, volume in surprises if far <= GATE), default=math.inf)
 
 
 def _joined(parts: list[Row]) -> Row:

@@ -28,6 +28,9 @@ SHAKE = np.array([0.008, 0.014, 0.0])
 # Squared Mahalanobis distance beyond which a box is another sign: chi-square, 3 degrees, 99.98%.
 GATE = 20.0
 
+REST_WINDOW = 1.0  # seconds
+REST_SPEED = 0.4  # box widths a second
+
 
 class Motion(msgspec.Struct, frozen=True):
     """Position and velocity (6 values) at `time`, and their covariance."""
@@ -58,9 +61,13 @@ class Motion(msgspec.Struct, frozen=True):
             covariance[:3, :3] += np.outer(self.mean[3:], self.mean[3:]) * time_doubt**2
         return Motion(time, advance @ self.mean, covariance)
 
-    def held_until(self, time: float) -> "Motion":
-        """The same place at a later time, for a car that stands still."""
-        return Motion(time, self.mean * [1, 1, 1, 0, 0, 0], self.covariance)
+    @classmethod
+    def standing(cls, time: float, box: Box, frame: FrameSize) -> "Motion":
+        """A sign last seen as `box` from a standing car, which may since have crept forward."""
+        fresh = cls.start(time, box, frame)
+        depth = fresh.mean[2]
+        creep = np.diag([0.015 * depth, 0.008 * depth, 0.2 * depth, 0, 0, 0]) ** 2
+        return cls(time, fresh.mean * [1, 1, 0.95, 0, 0, 0], fresh.covariance + creep)
 
     def surprise(self, point: np.ndarray, noise: np.ndarray) -> tuple[float, float]:
         """A measurement's squared Mahalanobis distance, and the log volume it is judged in."""
@@ -87,6 +94,26 @@ class Motion(msgspec.Struct, frozen=True):
         scale = size / box_size(like) / 2
         across, down = (like[2] - like[0]) * scale, (like[3] - like[1]) * scale
         return u - across, v - down, u + across, v + down
+
+
+class RestFinder:
+    """Keeps `box`, where the sign stays while the car stands or crawls, and None otherwise."""
+
+    def __init__(self) -> None:
+        self.box: Box | None = None
+        self._sightings: list[tuple[float, ...]] = []
+
+    def add(self, time: float, box: Box) -> None:
+        self._sightings.append((time, *box))
+        if len(self._sightings) < 4 or time - self._sightings[0][0] < REST_WINDOW:
+            return
+        half = len(self._sightings) // 2
+        before, after = np.median(self._sightings[:half], 0), np.median(self._sightings[half:], 0)
+        self._sightings = self._sightings[half:]
+        left, top, right, bottom = after[1:].tolist()
+        moved = np.abs(after - before)[1:].max() / box_size((left, top, right, bottom))
+        resting = moved <= REST_SPEED * min(after[0] - before[0], REST_WINDOW)
+        self.box = (left, top, right, bottom) if resting else None
 
 
 def measure(box: Box, frame: FrameSize) -> tuple[np.ndarray, np.ndarray]:

@@ -41,7 +41,8 @@ def locate(survey: Survey, gpx: Path | None = None, offset: float | None = None)
     stamped, duration = _header_times(video)
     survey.recorded = stamped or _time_in_name(video)
     route, satellite_start = read_embedded(video, stamped) if has_exiftool() else (Route([]), None)
-    start, notes = 0.0, []
+    start = 0.0
+    notes: list[str] = []
     if gpx := gpx or find_gpx(video):
         try:
             track = read_gpx(gpx)

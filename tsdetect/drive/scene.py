@@ -5,7 +5,9 @@ import numpy as np
 
 WIDTH, HEIGHT, TILE = 48, 32, 8
 TEXTURED = 2.0  # root mean square detail, in grey levels, below which a tile says nothing
-CONTINUES = 0.6
+CONTINUES = 0.7
+# The likeness below which a frame is a cut, against the usual likeness of the frames before.
+USUAL, CUT_BELOW = (0.6, 0.9, 0.98), (0.2, 0.45, 0.6)
 
 
 def thumbnail(image: np.ndarray) -> np.ndarray:
@@ -57,4 +59,4 @@ class CutFinder:
         if alike is None:
             return False
         usual, self._usual = self._usual, (self._usual + alike) / 2
-        return usual > CONTINUES and alike < usual / 2
+        return bool(alike < np.interp(usual, USUAL, CUT_BELOW, left=-1))

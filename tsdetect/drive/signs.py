@@ -39,7 +39,7 @@ class Ends(msgspec.Struct):
     frame: FrameSize
     first_box: Box
     motion: Motion
-    resting: bool
+    rest_box: Box | None
     opening_scene: np.ndarray | None = None
     closing_scene: np.ndarray | None = None
 

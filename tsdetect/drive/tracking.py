@@ -8,7 +8,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsdetect.drive.motion import GATE, FrameSize, Motion, best_pairs, box_size, is_cut_off, measure
+from tsdetect.drive.motion import (
+    GATE,
+    FrameSize,
+    Motion,
+    RestFinder,
+    best_pairs,
+    box_size,
+    is_cut_off,
+    measure,
+)
 from tsdetect.drive.scene import CutFinder
 from tsdetect.drive.signs import Ends, Sign, Vote, cut_out, elect, to_jpeg
 from tsdetect.results import Box, Detection
@@ -19,14 +28,14 @@ CONFIRM_AFTER = 0.25  # in view, summed over sightings
 FORGET_UNCONFIRMED = 0.4
 FORGET_CONFIRMED = 3.0
 FORGET_RESTING = 120.0  # a red light's length: a lorry may hide the sign for all of it
-REST_AFTER = 0.7
 FOLLOW_FOR = 0.5
 DRAW_FOR = 0.1
+LEAVE_WITHIN = 0.2
 
+NEW_SIGN_COST = 26.0  # a lost sign does not claim a box that is likelier to be a new one
 OTHER_FAMILY_COST = 10.0
 OTHER_NAME_COST = 5.0
 SAME_PLACE = 0.4  # intersection over union
-REST_PLACE = 0.7
 STEADY_WITHIN = 0.05  # of its size: how far a drawn box may be from the detected one
 LEGIBLE_SIZE = 64.0  # pixels, above which a sign is no easier to name
 BEST_SCORES = 5
@@ -58,46 +67,51 @@ class Track:
         self._scores: list[float] = []
         self._quality = -1.0
         self._picture = np.empty(0)
-        self._rest_box, self._rest_since = found.box, time
+        self._rest = RestFinder()
 
     @property
     def last_time(self) -> float:
         return self.motion.time
 
-    @property
-    def resting(self) -> bool:
-        """The box has stayed put and the filter sees no approach: the car is standing."""
-        depth, closing = self.motion.mean[2], self.motion.mean[5]
-        return self.last_time - self._rest_since >= REST_AFTER and abs(closing) < 0.12 * depth
+    def guesses(self, time: float, interval: float) -> list[Motion]:
+        """Where the sign may be: moving on as it did, or where it was when the car stood."""
+        unseen = time - self.last_time - 1.5 * interval
+        if unseen > FOLLOW_FOR and self._has_left():
+            return []
+        guesses = [self.motion.at(time)] if unseen <= FORGET_CONFIRMED else []
+        if self._rest.box:
+            guesses.append(Motion.standing(time, self._rest.box, self.frame))
+        return guesses
 
-    def predict(self, time: float) -> Motion:
-        if time - self.last_time > FOLLOW_FOR and self.resting:
-            return self.motion.held_until(time - FOLLOW_FOR).at(time)
-        return self.motion.at(time)
+    def _has_left(self) -> bool:
+        soon = self.motion.at(self.last_time + LEAVE_WITHIN)
+        return soon.box(self.frame, self.latest.box) is None
 
     def is_forgotten(self, time: float, interval: float) -> bool:
         unseen = time - self.last_time - 1.5 * interval
         if not self.confirmed:
             return unseen > FORGET_UNCONFIRMED
-        return unseen > FORGET_CONFIRMED and (unseen > FORGET_RESTING or not self.resting)
+        return unseen > FORGET_CONFIRMED and (unseen > FORGET_RESTING or not self._rest.box)
 
     def cost(self, expected: Motion, found: Detection) -> float:
         """Twice the negative log likelihood that `found` is this sign; infinite if it cannot be."""
-        distance, volume = expected.surprise(*measure(found.box, self.frame))
         recent = expected.time - self.last_time <= FOLLOW_FOR
         other_family = found.family != self.family
         other_name = bool(found.name and self.name and found.name != self.name)
-        if distance > GATE or other_family or (other_name and not recent):
+        if (other_family or other_name) and not recent:
+            return math.inf
+        distance, volume = expected.surprise(*measure(found.box, self.frame))
+        if distance > GATE or other_family:
             # A jolt, a poor box or a misreading: believed only right where the sign just was.
             place = expected.box(self.frame, self.latest.box)
             if not (recent and place and _overlap(place, found.box) > SAME_PLACE):
                 return math.inf
+        if not recent and self.sightings > 1 and distance + volume > NEW_SIGN_COST:
+            return math.inf
         mismatch = OTHER_FAMILY_COST * other_family + OTHER_NAME_COST * other_name
         return min(distance, GATE) + volume + mismatch
 
-    def see(self, image: np.ndarray, expected: Motion, found: Detection) -> None:
-        if self.sightings:
-            self.motion = expected.corrected(*measure(found.box, self.frame))
+    def see(self, image: np.ndarray, found: Detection) -> None:
         self.latest = found
         self.sightings += 1
         self._scores = heapq.nlargest(BEST_SCORES, [*self._scores, float(found.score)])
@@ -112,13 +126,11 @@ class Track:
         if quality > self._quality:
             self._quality, self.best_time = quality, self.last_time
             self._picture = cut_out(image, found.box)
-        place = self.motion.box(self.frame, self._rest_box) or found.box
-        if _overlap(place, self._rest_box) < REST_PLACE:
-            self._rest_box, self._rest_since = place, self.last_time
+        self._rest.add(self.last_time, found.box)
 
     def has_proved_itself(self, interval: float) -> bool:
         """Seen often and long enough. Where frames are far apart, fewer sightings must do."""
-        needed = 3 if interval < 0.19 else 2 if interval < 0.9 else 1
+        needed = 3 if interval < 0.3 else 2 if interval < 0.9 else 1
         return self.sightings >= needed and self.sightings * interval >= CONFIRM_AFTER
 
     def detection(self, box: Box) -> Detection:
@@ -148,7 +160,7 @@ class Track:
             last_time=self.last_time,
             quality=self._quality,
             votes=list(self._votes.values()),
-            ends=Ends(self.frame, (left, top, right, bottom), self.motion, bool(self.resting)),
+            ends=Ends(self.frame, (left, top, right, bottom), self.motion, self._rest.box),
         )
 
 
@@ -171,15 +183,16 @@ class Tracker:
 
     def update(self, image: np.ndarray, time: float, detections: Sequence[Detection]) -> Step:
         self._advance(image, float(time))
-        expected = {track: track.predict(self._time) for track in self._tracks}
-        owners = self._match(expected, detections)
+        owners = self._match(detections)
         seen, confirmed = [], []
         for index, found in enumerate(detections):
-            track = owners.get(index)
-            if track is None:
+            if index in owners:
+                track, expected = owners[index]
+                track.motion = expected.corrected(*measure(found.box, self._frame))
+            else:
                 track = Track(next(self._numbers), self._time, found, self._frame)
                 self._tracks.append(track)
-            track.see(image, expected.get(track, track.motion), found)
+            track.see(image, found)
             seen.append(track)
             if not track.confirmed and track.has_proved_itself(self._interval):
                 track.confirmed = True
@@ -209,17 +222,22 @@ class Tracker:
         self._time, self._frame = time, frame
         self._close([track for track in self._tracks if track.is_forgotten(time, self._interval)])
 
-    def _match(
-        self, expected: dict[Track, Motion], detections: Sequence[Detection]
-    ) -> dict[int, Track]:
+    def _match(self, detections: Sequence[Detection]) -> dict[int, tuple[Track, Motion]]:
         """Confirmed signs choose first, so that a stray box cannot take a sign's track over."""
-        owners: dict[int, Track] = {}
+        owners: dict[int, tuple[Track, Motion]] = {}
         for confirmed in (True, False):
-            tracks = [track for track in expected if track.confirmed == confirmed]
+            tracks = [track for track in self._tracks if track.confirmed == confirmed]
             free = [index for index in range(len(detections)) if index not in owners]
-            if tracks and free:
-                costs = [[t.cost(expected[t], detections[i]) for i in free] for t in tracks]
-                owners |= {free[column]: tracks[row] for row, column in best_pairs(np.array(costs))}
+            if not (tracks and free):
+                continue
+            costs = np.full((len(tracks), len(free)), math.inf)
+            best = {}
+            for row, track in enumerate(tracks):
+                for guess in track.guesses(self._time, self._interval):
+                    for column, index in enumerate(free):
+                        if (cost := track.cost(guess, detections[index])) < costs[row, column]:
+                            costs[row, column], best[row, column] = cost, (track, guess)
+            owners |= {free[column]: best[row, column] for row, column in best_pairs(costs)}
         return owners
 
     def _expected(self, tracks: list[Track], time: float, within: float) -> list[Detection]:
@@ -227,7 +245,7 @@ class Tracker:
             track.detection(box)
             for track in tracks
             if self._time - track.last_time <= within
-            and (box := track.predict(time).box(self._frame, track.latest.box))
+            and (box := track.motion.at(time).box(self._frame, track.latest.box))
         ]
 
     def _close(self, tracks: list[Track], at_end: bool = False) -> None:

@@ -40,7 +40,7 @@ def write_sign_list(out: Path, surveys: Mapping[Path, Survey]) -> list[Row]:
 
 
 def _record(row: Row) -> dict[str, Any]:
-    own = {
+    own: dict[str, Any] = {
         "id": row.id,
         "source": UNPRINTABLE.sub("?", row.source),
         "crop": f"crops/sign-{row.id:05d}.jpg",
