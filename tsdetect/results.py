@@ -9,6 +9,10 @@ import numpy as np
 
 Box = tuple[float, float, float, float]
 
+FAMILIES = (
+    *("danger", "prohibitory", "mandatory", "priority", "yield", "stop", "no-entry"),
+    *("end-of-restriction", "no-parking", "crossing"),
+)
 STAGES = ("features", "appearance", "spatial", "boxes", "naming")
 FUNNEL = ("patches", "past_gate", "selected_words", "positive", "past_spatial", "detections")
 

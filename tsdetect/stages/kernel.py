@@ -1,6 +1,7 @@
 """The one way a function becomes a compiled kernel."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -17,3 +18,12 @@ def kernel(function: Callable[..., Any]) -> Any:
     except RuntimeError:  # A read-only install with no writable home compiles on every start.
         return compiled
     return compiled
+
+
+def is_cached(compiled: Any) -> bool:
+    """Whether a first call will find machine code that is newer than the source."""
+    if compiled.signatures or not compiled.stats.cache_path:
+        return bool(compiled.signatures)
+    source = Path(compiled.py_func.__code__.co_filename)
+    indices = Path(compiled.stats.cache_path).glob(f"{source.stem}.{compiled.__name__}-*.nbi")
+    return any(index.stat().st_mtime >= source.stat().st_mtime for index in indices)

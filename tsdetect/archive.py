@@ -1,0 +1,68 @@
+"""Dataclasses of arrays in a file: a zip of .npy arrays and a JSON header, never a pickle."""
+
+import io
+import zipfile
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from tsdetect.errors import TsdetectError
+
+T = TypeVar("T")
+
+HEADER = "header.json"
+LARGEST = 2**30  # Bytes once unpacked.
+
+
+class _Header(msgspec.Struct):
+    format: int
+    kind: str
+    content: msgspec.Raw
+
+
+def save(path: Path, value: Any, kind: str, version: int, compress: bool = True) -> None:
+    """Write beside `path`, then rename, so that a crash never leaves half a file."""
+    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    partial = path.with_name(f".{path.name}.partial")
+    with zipfile.ZipFile(partial, "w") as file:
+
+        def store(array: np.ndarray | np.generic) -> Any:
+            if isinstance(array, np.generic):
+                return array.item()
+            name, data = f"{len(file.filelist)}.npy", io.BytesIO()
+            np.save(data, array, allow_pickle=False)
+            file.writestr(zipfile.ZipInfo(name), data.getbuffer(), method)
+            return name
+
+        content = msgspec.Raw(msgspec.json.encode(value, enc_hook=store))
+        header = msgspec.json.encode(_Header(version, kind, content))
+        file.writestr(zipfile.ZipInfo(HEADER), header, method)
+    partial.replace(path)
+
+
+def load(path: Path, type_: type[T], kind: str, version: int) -> T:
+    try:
+        with zipfile.ZipFile(path) as file:
+            if sum(entry.file_size for entry in file.filelist) > LARGEST:
+                raise TsdetectError(f"{path}: over the {LARGEST >> 20} MB limit for a {kind}")
+            header = msgspec.json.decode(file.read(HEADER), type=_Header)
+            if header.kind != kind:
+                raise TsdetectError(f"{path}: holds a {header.kind}, not a {kind}")
+            if header.format > version:
+                raise TsdetectError(
+                    f"{path}: {kind} format {header.format} is newer than this tsdetect reads "
+                    f"({version}); upgrade tsdetect"
+                )
+
+            def fetch(_: type, name: str) -> np.ndarray:
+                return np.load(io.BytesIO(file.read(name)), allow_pickle=False)
+
+            return msgspec.json.decode(header.content, type=type_, dec_hook=fetch)
+    except TsdetectError:
+        raise
+    except Exception as error:  # Damage surfaces as any of zip's, zlib's, JSON's or NumPy's errors.
+        raise TsdetectError(
+            f"{path}: not a tsdetect {kind}, or damaged ({error}); copy or build it again"
+        ) from None

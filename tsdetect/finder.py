@@ -1,0 +1,90 @@
+"""The stages that find one set of families, in order, with their time and their counts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsdetect.config import DetectSettings
+from tsdetect.results import Evidence, Scan, timed
+from tsdetect.stages import boxes, features
+from tsdetect.stages.appearance import Appearance, Patches
+from tsdetect.stages.boxes import Found, Votes
+from tsdetect.stages.features import Level
+from tsdetect.stages.gate import Gate
+from tsdetect.stages.network import Network
+from tsdetect.stages.verifiers import Verifiers
+
+
+@dataclass(frozen=True)
+class Finder:
+    """Without `votes` and `network`, boxes are the paper's connected components."""
+
+    families: tuple[str, ...]
+    colour: bool
+    appearance: Appearance
+    verifiers: Verifiers
+    gate: Gate | None = None
+    votes: Votes | None = None
+    network: Network | None = None
+    calibration: tuple[float, float] = (1.0, 0.0)  # Slope and offset of the log-odds.
+
+    def find(
+        self, image: np.ndarray, levels: list[Level], settings: DetectSettings, scan: Scan
+    ) -> Found:
+        with timed(scan.latency_ms, "appearance"):
+            patches = self.filter(levels, settings, scan)
+        if self.network is None:
+            return self._connect(patches, settings, scan)
+        with timed(scan.latency_ms, "spatial"):
+            candidates = self.propose(patches, settings, scan)
+        with timed(scan.latency_ms, "boxes"):
+            return self.refine(image, candidates)
+
+    def filter(self, levels: list[Level], settings: DetectSettings, scan: Scan) -> Patches:
+        if self.gate and settings.gate:
+            positions = self.gate(levels, settings.most_patches)
+        else:
+            positions = [level.positions() for level in levels]
+        patch_boxes, descriptors = features.gather(levels, positions, self.colour)
+        points = self.appearance.vocabulary.project(descriptors)
+        patches, selected = self.appearance.filter(patch_boxes, points)
+        scan.funnel["past_gate"] += len(points)
+        scan.funnel["selected_words"] += selected
+        scan.funnel["positive"] += len(patches.scores)
+        if self.votes and len(patches.scores) > settings.most_patches:
+            return patches.take(np.argsort(-patches.scores)[: settings.most_patches])
+        return patches
+
+    def propose(self, patches: Patches, settings: DetectSettings, scan: Scan) -> np.ndarray:
+        """The squares of the candidates that the spatial verifier lets through, best first."""
+        assert self.votes
+        groups, squares = self.votes.group(patches)
+        scores = self.verifiers.group_scores(settings.verifier, patches, groups)
+        best = np.argsort(-scores)[: settings.most_candidates]
+        best = best[scores[best] >= self.verifiers.floors.get(settings.verifier, -np.inf)]
+        kept = np.zeros(len(squares), bool)
+        kept[best] = True
+        _note(scan, patches, kept[groups])
+        return squares[best]
+
+    def refine(self, image: np.ndarray, candidates: np.ndarray) -> Found:
+        assert self.network
+        return self._calibrate(boxes.refine(self.network, image, candidates))
+
+    def _connect(self, patches: Patches, settings: DetectSettings, scan: Scan) -> Found:
+        with timed(scan.latency_ms, "spatial"):
+            scores = self.verifiers.patch_scores(settings.verifier, patches)
+            kept = scores > 0
+            _note(scan, patches, kept)
+        with timed(scan.latency_ms, "boxes"):
+            found = boxes.components(patches.take(kept), scores[kept], settings.top_patches)
+            return self._calibrate(found)
+
+    def _calibrate(self, found: Found) -> Found:
+        slope, offset = self.calibration
+        return found._replace(logits=slope * found.logits + offset)
+
+
+def _note(scan: Scan, patches: Patches, kept: np.ndarray) -> None:
+    scan.funnel["past_spatial"] += int(kept.sum())
+    scan.evidence.append(Evidence(patches.boxes, patches.words, kept))

@@ -1,0 +1,51 @@
+"""The learnt arrays and their file."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from tsdetect import archive
+from tsdetect.config import Config, locate
+from tsdetect.finder import Finder
+from tsdetect.stages.naming import Namer
+
+KIND, FORMAT, SUFFIX = "model", 1, ".npz"
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What training learnt about one family. `average` is its averaged sign, in BGR."""
+
+    images: int
+    signs: int
+    words: int
+    validation_images: int
+    validation_ap: float | None
+    average: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class Model:
+    """Families taught later get a finder of their own, so the earlier ones cannot change."""
+
+    config: Config
+    finders: tuple[Finder, ...]
+    namer: Namer | None = None
+    trained_on: tuple[str, ...] = ()
+    lessons: dict[str, Lesson] = field(default_factory=dict)
+
+    @property
+    def families(self) -> tuple[str, ...]:
+        return tuple(family for finder in self.finders for family in finder.families)
+
+    def save(self, path: Path) -> None:
+        archive.save(path, self, KIND, FORMAT)
+
+    @classmethod
+    def load(cls, name: str | Path) -> "Model":
+        return archive.load(locate_model(name), cls, KIND, FORMAT)
+
+
+def locate_model(name: str | Path) -> Path:
+    return locate(name, "models", SUFFIX)

@@ -1,0 +1,123 @@
+"""From verified patches to scored boxes.
+
+Each patch votes for a square. Votes that agree form a candidate, which a small network moves onto
+the sign and scores. The paper's rule, a box around each connected group of patches, is here too.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tsdetect.stages import geometry, windows
+from tsdetect.stages.appearance import Patches
+from tsdetect.stages.kernel import kernel
+from tsdetect.stages.network import Network
+
+WINDOW, MARGIN = 32, 0.2
+UNIT_SQUARE = np.array([-0.5, -0.5, 0.5, 0.5], np.float32)
+OFFSET_UNIT = 0.2  # Of a side, per unit of network output.
+AGREEMENT = 0.4  # Votes that overlap this much are one candidate.
+SECOND_LOOK = -3.5  # The log-odds that a candidate needs after the first.
+SAME_SIGN = 0.55  # A box this far inside a better one, or around it, is suppressed.
+
+
+class Found(NamedTuple):
+    """Boxes with their family's index and their log-odds."""
+
+    boxes: np.ndarray
+    families: np.ndarray
+    logits: np.ndarray
+
+    def take(self, which: np.ndarray) -> "Found":
+        return Found(*(column[which] for column in self))
+
+
+@dataclass(frozen=True)
+class Votes:
+    """Per word, a linear map from a patch's descriptor to its sign's centre and log side."""
+
+    weights: np.ndarray
+    biases: np.ndarray
+
+    def group(self, patches: Patches) -> tuple[np.ndarray, np.ndarray]:
+        """The candidate that each patch belongs to, and each candidate's square."""
+        moves = np.einsum("nd,nkd->nk", patches.points, self.weights[patches.words])
+        moves = (moves + self.biases[patches.words]).clip(-1, 1)
+        side = geometry.sides(patches.boxes)
+        centre = geometry.centres(patches.boxes) + moves[:, :2] * side
+        votes = geometry.squares(centre, side * np.exp(moves[:, 2:]))
+        groups = geometry.group(votes, patches.scores, AGREEMENT)
+        return groups, geometry.group_means(votes, patches.scores, groups)
+
+
+def look(network: Network, image: np.ndarray, boxes: np.ndarray) -> Found:
+    """One pass. The network gives four offsets, a background logit and one for each family."""
+    squares = geometry.squares(geometry.centres(boxes), geometry.sides(boxes))
+    outputs = network(windows.box_windows(image, squares, WINDOW, MARGIN))
+    moved = geometry.absolute(UNIT_SQUARE + (OFFSET_UNIT * outputs[:, :4]).clip(-0.4, 0.4), squares)
+    families, rows = outputs[:, 5:].argmax(axis=1), np.arange(len(outputs))
+    best = outputs[rows, 5 + families]
+    outputs[rows, 5 + families] = -np.inf
+    return Found(moved, families, best - np.logaddexp.reduce(outputs[:, 4:], axis=1))
+
+
+def refine(network: Network, image: np.ndarray, candidates: np.ndarray) -> Found:
+    """Move each promising candidate onto its sign, then score it where it landed."""
+    first = look(network, image, candidates)
+    first = first.take(np.flatnonzero(first.logits > SECOND_LOOK))
+    if not len(first.boxes):
+        return first
+    distinct = np.unique(geometry.group(first.boxes, first.logits, 0.7), return_index=True)[1]
+    return look(network, image, first.boxes[distinct])
+
+
+def suppress(boxes: np.ndarray) -> list[int]:
+    """Of boxes listed best first, those that no better one covers, whatever its family."""
+    clash, kept = geometry.containments(boxes, boxes) > SAME_SIGN, []
+    free = np.ones(len(boxes), bool)
+    for i in range(len(boxes)):
+        if free[i]:
+            kept.append(i)
+            free &= ~clash[i]
+    return kept
+
+
+def components(patches: Patches, scores: np.ndarray, top: int) -> Found:
+    """The union of each group of overlapping patches, among a family's `top` best (0: all)."""
+    boxes, families, totals = [], [], []
+    for family in np.unique(patches.families):
+        members = np.flatnonzero(patches.families == family)
+        members = members[np.argsort(-scores[members])[: top or None]]
+        members = members[np.argsort(patches.boxes[members, 0])]
+        roots = _connect(patches.boxes[members])
+        for root in np.unique(roots):
+            part = members[roots == root]
+            boxes.append([*patches.boxes[part, :2].min(0), *patches.boxes[part, 2:].max(0)])
+            families.append(family)
+            totals.append(scores[part].sum())
+    return Found(np.array(boxes).reshape(-1, 4), np.array(families, int), np.log(totals))
+
+
+@kernel
+def _connect(boxes: np.ndarray) -> np.ndarray:
+    """Union-find over boxes sorted by their left edge."""
+    parent = np.arange(len(boxes))
+    for i in range(len(boxes)):
+        for j in range(i + 1, len(boxes)):
+            if boxes[j, 0] >= boxes[i, 2]:
+                break
+            if boxes[j, 1] < boxes[i, 3] and boxes[i, 1] < boxes[j, 3]:
+                a, b = _root(parent, i), _root(parent, j)
+                parent[max(a, b)] = min(a, b)
+    for i in range(len(boxes)):
+        parent[i] = _root(parent, i)
+    return parent
+
+
+@kernel
+def _root(parent: np.ndarray, node: int) -> int:
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node

@@ -1,0 +1,87 @@
+"""Visual words: a PCA projection and a Gaussian mixture with diagonal covariances."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tsdetect.stages.kernel import kernel
+
+CHUNK = 512  # Patches per matrix product, so that their likelihoods stay in cache.
+RIVALS = 7  # Soft assignment keeps this many words beside the best,
+NEGLIGIBLE = 7.0  # and none whose log-likelihood is this far behind it.
+
+
+class Assignment(NamedTuple):
+    """Entries of (patch, word, posterior). Entry i is patch i's best word; its rivals follow."""
+
+    patches: np.ndarray
+    words: np.ndarray
+    posteriors: np.ndarray
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    centre: np.ndarray
+    basis: np.ndarray
+    priors: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+
+    def project(self, descriptors: np.ndarray) -> np.ndarray:
+        return (descriptors - self.centre) @ self.basis
+
+    def assign(self, points: np.ndarray, soft: bool = False) -> Assignment:
+        """The posterior over words of each projected patch: one word, or the likely few."""
+        count = len(points)
+        words = np.zeros((count, 1 + RIVALS * soft), np.int32)
+        posteriors = np.zeros(words.shape, np.float32)
+        for start in range(0, count, CHUNK):
+            rows = slice(start, start + CHUNK)
+            likelihoods = _expand(points[rows]) @ self._quadratic
+            words[rows, 0] = likelihoods.argmax(axis=1)
+            if soft:
+                _soften(likelihoods, words[rows], posteriors[rows])
+        if not soft:
+            return Assignment(np.arange(count), words[:, 0], np.ones(count, np.float32))
+        ranks, patches = np.nonzero(posteriors.T)
+        return Assignment(patches.copy(), words[patches, ranks], posteriors[patches, ranks])
+
+    @cached_property
+    def _quadratic(self) -> np.ndarray:
+        """Log-likelihoods are the product of (x, x * x, 1) with this matrix."""
+        precision = 1 / self.variances.astype(np.float64)
+        constant = np.log(self.priors) + 0.5 * (np.log(precision) - self.means**2 * precision).sum(
+            1
+        )
+        rows = [self.means * precision, -0.5 * precision, constant[:, None]]
+        return np.ascontiguousarray(np.hstack(rows).T, np.float32)
+
+
+@kernel
+def _expand(points: np.ndarray) -> np.ndarray:
+    count, size = points.shape
+    out = np.empty((count, 2 * size + 1), np.float32)
+    for i in range(count):
+        for d in range(size):
+            out[i, d], out[i, size + d] = points[i, d], points[i, d] * points[i, d]
+        out[i, 2 * size] = 1
+    return out
+
+
+@kernel
+def _soften(likelihoods: np.ndarray, words: np.ndarray, posteriors: np.ndarray) -> None:
+    """Given each row's best word, add its strongest rivals and normalise."""
+    for i in range(len(words)):
+        row, best, share = likelihoods[i], words[i, 0], posteriors[i]
+        floor, share[0] = row[best] - np.float32(NEGLIGIBLE), 1
+        for k in range(len(row)):
+            if row[k] > floor and k != best:
+                weight, weakest = np.exp(row[k] - row[best]), 1
+                for slot in range(2, len(share)):
+                    if share[slot] < share[weakest]:
+                        weakest = slot
+                if weight > share[weakest]:
+                    words[i, weakest], share[weakest] = k, weight
+        share /= share.sum()

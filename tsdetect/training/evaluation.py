@@ -1,0 +1,74 @@
+"""Run a detector over labelled images and score it, through the path that `run` takes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec import structs
+
+from tsdetect.detector import Detector
+from tsdetect.results import Detection
+from tsdetect.training import metrics
+from tsdetect.training.dataset import Example, label_matrix
+from tsdetect.training.metrics import Outcomes
+from tsdetect.training.workshop import Workshop
+from tsdetect.video.images import read_image
+
+GTSDB_OVERLAP = 0.6
+
+
+@dataclass(frozen=True)
+class FamilyResult:
+    """`voc` and `gtsdb` are None when the data set has no boxes."""
+
+    images: Outcomes
+    voc: Outcomes | None
+    gtsdb: Outcomes | None
+
+
+def detect_all(
+    detector: Detector,
+    examples: Sequence[Example],
+    shop: Workshop,
+    title: str = "Detecting",
+    alter: Callable[[np.ndarray], np.ndarray] = lambda image: image,
+) -> list[list[Detection]]:
+    """Every detection of every image, whatever its score: a curve needs them all."""
+    settings = structs.replace(detector.settings, threshold=0.0)
+    eager = Detector(detector.model, settings, only=detector.families)
+    return list(shop.map(lambda e: eager.detect(alter(read_image(e.path))), examples, title))
+
+
+def image_scores(found: Sequence[Sequence[Detection]], families: Sequence[str]) -> np.ndarray:
+    """Each image's best score for each family, or zero."""
+    rows = [
+        [
+            max((sign.score for sign in signs if sign.family == family), default=0.0)
+            for family in families
+        ]
+        for signs in found
+    ]
+    return np.array(rows).reshape(len(found), len(families))
+
+
+def evaluate(
+    found: Sequence[Sequence[Detection]], examples: Sequence[Example], families: Sequence[str]
+) -> dict[str, FamilyResult]:
+    """Results for each of the families that the examples show."""
+    scores, labels = image_scores(found, families), label_matrix(examples, families)
+    results = {}
+    for index in np.flatnonzero(labels.any(axis=0)):
+        family = families[index]
+        own = [[sign for sign in signs if sign.family == family] for signs in found]
+        detections = [
+            (np.array([s.box for s in signs]).reshape(-1, 4), np.array([s.score for s in signs]))
+            for signs in own
+        ]
+        truths = [e.boxes[[sign.family == family for sign in e.signs]] for e in examples]
+        boxed = any(map(len, truths))
+        results[family] = FamilyResult(
+            metrics.rank_images(scores[:, index], labels[:, index]),
+            metrics.match(detections, truths) if boxed else None,
+            metrics.match(detections, truths, GTSDB_OVERLAP, True) if boxed else None,
+        )
+    return results

@@ -1,0 +1,120 @@
+"""What the second round learns from: mosaics of signs, and varied frames for their background."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+from tsdetect.config import FeatureSettings
+from tsdetect.stages import features, geometry
+from tsdetect.stages.features import Level
+from tsdetect.training.crops import Crops
+from tsdetect.training.damage import damage
+from tsdetect.training.dataset import Example
+from tsdetect.training.workshop import Workshop
+from tsdetect.video.images import read_image
+
+R = TypeVar("R")
+
+DOUBTFUL = "?"  # The family of a box that is neither a sign to learn nor background.
+MOSAIC = 144
+SIGN_PIXELS = (15.0, 38.0)  # Larger signs look like these on a coarser level.
+LARGEST_FRAME = 1300
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image, its features, and the boxes and family indices of its signs (-1: doubtful)."""
+
+    image: np.ndarray
+    levels: list[Level]
+    boxes: np.ndarray
+    families: np.ndarray
+    possible: np.ndarray
+    rng: np.random.Generator
+
+    def clear(self, boxes: np.ndarray) -> np.ndarray:
+        """Which boxes touch no sign to speak of."""
+        return (geometry.containments(boxes, self.boxes) < 0.25).all(axis=1)
+
+    def owners(self, patches: np.ndarray, slack: float = 1.0) -> np.ndarray:
+        """For each patch, the sign that it is centred on and shows most of, or -1."""
+        owners = np.full(len(patches), -1)
+        centres, sides = geometry.centres(patches), geometry.sides(patches)[:, 0]
+        order = np.argsort(centres[:, 1])
+        rows = centres[order, 1]
+        for index, box in enumerate(self.boxes):
+            near = order[slice(*np.searchsorted(rows, box[[1, 3]]))]
+            offset = np.abs(centres[near] - geometry.centres(box)).max(axis=1) / sides[near]
+            octaves = np.abs(np.log2(sides[near] / geometry.sides(box) / 0.82))
+            owners[near[(offset < 0.2 * slack) & (octaves < 0.4 * slack)]] = index
+        return owners
+
+
+@dataclass(frozen=True)
+class Material:
+    """In `scenes`, `labels` are the families that may be present without a box."""
+
+    families: tuple[str, ...]
+    scenes: Sequence[Example]
+    signs: Crops
+    held_out: Crops
+    features: FeatureSettings
+    shop: Workshop
+    decoys: Crops | None = None  # Signs of no family.
+
+    def mosaics(
+        self, use: Callable[[Picture], R], count: int, title: str, held_out: bool = False
+    ) -> Iterator[R]:
+        """`use` applied to mosaics that hold `count` views of signs in all."""
+        crops = self.held_out if held_out else self.signs
+        chances = crops.balance()
+
+        def make(index: int) -> R:
+            rng = self.shop.rng(title, index)
+            chosen = crops.take(rng.choice(len(crops), MOSAIC, p=chances))
+            image, boxes = chosen.mosaic(np.exp(rng.uniform(*np.log(SIGN_PIXELS))), rng)
+            levels = features.extract(image, self.features, slice(0, 4))
+            return use(Picture(image, levels, boxes, chosen.families, chosen.possible[0], rng))
+
+        return self.shop.map(make, range(-(-count // MOSAIC)), title)
+
+    def frames(self, use: Callable[[Picture], R], count: int, title: str) -> Iterator[R]:
+        """`use` applied to `count` scenes, each zoomed, maybe mirrored and maybe damaged."""
+        order = np.resize(self.shop.rng(title).permutation(len(self.scenes)), count)
+
+        def make(index: int) -> R:
+            scene, rng = self.scenes[order[index]], self.shop.rng(title, index)
+            image = read_image(scene.path)
+            zoom = rng.uniform(0.65, 1.15) * min(1, LARGEST_FRAME / min(image.shape[:2]))
+            image, boxes = cv2.resize(image, None, fx=zoom, fy=zoom), scene.boxes * zoom
+            if rng.random() < 0.5:
+                image = cv2.flip(image, 1)
+                boxes[:, [0, 2]] = image.shape[1] - boxes[:, [2, 0]]
+            if rng.random() < 0.6:
+                image = damage(image, rng)
+            levels = features.extract(image, self.features)
+            known = family_indices(scene, self.families)
+            possible = np.isin(self.families, scene.labels)
+            return use(Picture(image, levels, boxes, known, possible, rng))
+
+        return self.shop.map(make, range(count), title)
+
+
+def family_indices(example: Example, families: Sequence[str]) -> np.ndarray:
+    found = [families.index(s.family) if s.family in families else -1 for s in example.signs]
+    return np.array(found, np.int64)
+
+
+def cut_signs(examples: Sequence[Example], families: Sequence[str], shop: Workshop) -> Crops:
+    """A crop of every boxed sign of these families."""
+
+    def cut(example: Example) -> Crops:
+        known = family_indices(example, families)
+        wanted = (known >= 0) & (geometry.sides(example.boxes)[:, 0] >= 12)
+        image = read_image(example.path) if wanted.any() else np.zeros((1, 1, 3), np.uint8)
+        return Crops.cut(image, example.boxes[wanted], known[wanted], np.zeros(len(families), bool))
+
+    return Crops.join(shop.map(cut, [Example(examples[0].path), *examples], "Cutting out signs"))

@@ -1,0 +1,79 @@
+"""What every learner needs: threads, progress bars, seeded randomness and a cache of steps."""
+
+import hashlib
+import os
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from rich.progress import Progress
+
+from tsdetect import archive
+from tsdetect.errors import TsdetectError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+CACHE_KIND, CACHE_FORMAT = "training step", 1
+
+
+@dataclass
+class Workshop:
+    seed: int = 0
+    threads: int = field(default_factory=lambda: os.cpu_count() or 1)
+    cache: Path | None = None
+    progress: Progress | None = None
+
+    def rng(self, purpose: str, *indices: int) -> np.random.Generator:
+        """A stream of its own for each purpose, so neither threads nor resuming change results."""
+        return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), *indices])
+
+    def track(self, items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
+        if self.progress is None or not title:
+            yield from items
+        else:
+            yield from self.progress.track(items, total=total, description=title)
+
+    def map(self, function: Callable[[T], R], items: Sequence[T], title: str = "") -> Iterator[R]:
+        """Results in order, computed on all threads and only a few ahead of the consumer."""
+        return self.track(self._map(function, items), title, len(items))
+
+    def _map(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+        pool = ThreadPoolExecutor(self.threads)
+        pending: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(function, item))
+                if len(pending) > 4 * self.threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def step(self, name: str, inputs: Any, type_: type[T], compute: Callable[[], T]) -> T:
+        """`compute()`, or what it gave before for the same `inputs` and seed."""
+        if self.cache is None:
+            return compute()
+        key = hashlib.sha256(msgspec.json.encode([self.seed, inputs], enc_hook=_digest))
+        path = self.cache / f"{name}-{key.hexdigest()[:16]}.npz"
+        with suppress(TsdetectError):  # A missing or damaged step is computed again.
+            return archive.load(path, type_, CACHE_KIND, CACHE_FORMAT)
+        value = compute()
+        self.cache.mkdir(parents=True, exist_ok=True)
+        archive.save(path, value, CACHE_KIND, CACHE_FORMAT, compress=False)
+        return value
+
+
+def _digest(value: Path | np.ndarray | np.generic) -> Any:
+    if isinstance(value, Path):
+        status = value.stat()
+        return str(value.resolve()), status.st_size, status.st_mtime_ns
+    return value.shape, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
