@@ -12,6 +12,8 @@ from pathlib import Path
 
 import msgspec
 
+from tsdetect.reports.machine import Machine
+
 RECORD = "run.json"
 LOCK = ".lock"
 LOG = "detections.jsonl"
@@ -33,7 +35,8 @@ class Record(msgspec.Struct, tag_field="written_by", tag="tsdetect"):
     """`run.json`. `source` is empty for the folder of a combined list.
 
     The keys are digests of everything that decides the detections and the positions. `stage_ms`
-    sums each stage over all frames. `files` has a checksum for each file written, and is None
+    sums each stage over all frames, which took `seconds`.
+    `files` has a checksum for each file written, and is None
     until the run has closed them.
     """
 
@@ -43,6 +46,8 @@ class Record(msgspec.Struct, tag_field="written_by", tag="tsdetect"):
     detection_key: str = ""
     position_key: str = ""
     frames: int = 0
+    seconds: float = 0.0
+    machine: Machine | None = None
     stage_ms: dict[str, float] = {}
     warnings: list[str] = []
     position_notes: list[str] = []

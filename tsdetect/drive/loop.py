@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tsdetect.drive.eager import eager_map
 from tsdetect.drive.parallel import ordered_map
 from tsdetect.results import Detection, Evidence, Scan, timed
 from tsdetect.video.frame import Frame
@@ -43,6 +44,7 @@ class FrameResult:
     done: float
     steady: list[Detection] = field(repr=False)
     confirmed: list["Sign"] = field(repr=False)
+    live: bool = False
 
     def to_json(self) -> str:
         """This frame's line of `detections.jsonl`, without the newline."""
@@ -65,6 +67,8 @@ class FrameResult:
             "waiting_ms": round(self.waiting_ms, 3),
             "funnel": self.funnel,
         }
+        if self.live:
+            record["age_ms"] = round(1e3 * (self.done - self.captured), 3)
         return json.dumps(record, default=int)
 
 
@@ -79,7 +83,7 @@ def process(
     """Scan frames in parallel, then follow and track signs in order.
 
     What is found does not depend on the number of threads. With `live`, a frame is taken only
-    when the one before is finished, so none waits in a queue. Stills are neither followed nor
+    when a thread is free to scan it, so none waits in a queue. Stills are neither followed nor
     tracked; they, and every frame with `full_scan`, get the whole pyramid.
     """
 
@@ -87,7 +91,8 @@ def process(
         frame, phase = job
         return frame, detector.scan(frame.image, None if full_scan else phase)
 
-    for frame, scan in ordered_map(scan_frame, _phased(frames), 1 if live else detector.threads):
+    spread = eager_map if live else ordered_map
+    for frame, scan in spread(scan_frame, _phased(frames, live), detector.threads):
         tracking_ms: dict[str, float] = {}
         detections, steady, confirmed = scan.detections, scan.detections, []
         if tracker is not None and frame.time is not None:
@@ -112,13 +117,21 @@ def process(
             done,
             steady,
             confirmed,
+            live,
         )
 
 
-def _phased(frames: Iterable[Frame]) -> Iterator[tuple[Frame, int | None]]:
+def _phased(frames: Iterable[Frame], live: bool) -> Iterator[tuple[Frame, int | None]]:
     """Each frame with its turn in the shared scan, or None where it must be scanned whole."""
-    previous = None
+    previous: tuple[int, float] | None = None
     for count, frame in enumerate(frames):
-        gap = np.inf if frame.time is None or previous is None else frame.time - previous
+        if frame.time is None:
+            yield frame, None
+            continue
+        if previous is None:
+            gap = 0.0 if live else np.inf
+        else:
+            # Dropped frames do not count, or each slow whole scan would bring on the next.
+            gap = (frame.time - previous[1]) / (max(frame.index - previous[0], 1) if live else 1)
+        previous = frame.index, frame.time
         yield frame, count if gap <= MAX_SHARED_GAP_SECONDS else None
-        previous = frame.time

@@ -1,5 +1,6 @@
 """One pass over a video or a set of images: its frames to the recorder, its signs to a survey."""
 
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from tsdetect.drive.sources import Source
 from tsdetect.drive.tracking import Tracker
 from tsdetect.errors import TsdetectError
 from tsdetect.reports.labels import LabelFormat, LabelWriter
+from tsdetect.reports.machine import describe_machine
 from tsdetect.results import timed
 from tsdetect.video.frame import Frame
 from tsdetect.video.images import read_image
@@ -56,6 +58,7 @@ class Surveyor:
     def run(self, folder: Path, make_way: Callable[[], None], report: Report) -> None:
         """`make_way` is called before the first write, once the source has given a frame."""
         settings, threads = self._settings, self._detector.threads
+        began = time.perf_counter()
         with ExitStack() as resources:
             reader = None if self._source.images else resources.enter_context(self._open_video())
             frames = self._stills() if reader is None else self._named(reader)
@@ -74,7 +77,7 @@ class Surveyor:
                 threads=threads,
             )
             resources.enter_context(recorder)
-            resources.callback(self._conclude, recorder)
+            resources.callback(self._conclude, recorder, began)
             finished: Iterator[FrameResult] = chain([first], results)
             if settings.labels:
                 labels = LabelWriter(folder / DATASET, settings.labels, self._detector.families)
@@ -162,7 +165,9 @@ class Surveyor:
         path = Path(still.source)
         return Path(path.name) if path == self._source.path else path.relative_to(self._source.path)
 
-    def _conclude(self, recorder: Recorder) -> None:
+    def _conclude(self, recorder: Recorder, began: float) -> None:
+        self._record.seconds = round(time.perf_counter() - began, 4)
+        self._record.machine = describe_machine()
         self._record.frames = recorder.frames
         self._record.stage_ms = {stage: round(ms, 3) for stage, ms in recorder.stage_ms.items()}
         if not self._images:
