@@ -16,9 +16,10 @@ from tsdetect.drive.loop import FrameResult, process
 from tsdetect.drive.recorder import Recorder
 from tsdetect.drive.tracking import Tracker
 from tsdetect.errors import TsdetectError, UsageError
-from tsdetect.live.session import settled_heap
-from tsdetect.reports.latency import Report, Trace, Trial, build_report
+from tsdetect.live.session import without_pauses
+from tsdetect.reports.latency import Report, Trial
 from tsdetect.reports.machine import describe_machine
+from tsdetect.reports.trace import Trace, build_report
 from tsdetect.results import timed
 from tsdetect.video.camera import Camera
 from tsdetect.video.feeds import Feed, FileFeed, Size, open_feed
@@ -33,6 +34,7 @@ SWEEP_HEIGHTS = (1080, 720, 540, 360)
 SWEEP_THREADS = (1, 2, 4)
 TOLERATED_DROPS = 0.01  # As many as p99 allows to be late.
 REPEATS_OF_ONE_STILL = 20
+WARM_UP_FRAMES = 4
 
 
 @dataclass
@@ -74,13 +76,14 @@ class Profiler:
         startup_ms: dict[str, float] = {}
         paced = None
         if feed is None or isinstance(feed, FileFeed):
-            with closing(self._flat_out_frames(feed)) as frames, timed(startup_ms, "first_frame"):
-                detector.scan(next(frames).image)
-            trace, fps = self._flat_out(detector, feed)
+            with timed(startup_ms, "warm_up"):
+                self._flat_out(detector, feed, WARM_UP_FRAMES)
+            self.announce("flat out")
+            trace, fps = self._flat_out(detector, feed, self.frames)
             if feed is not None:
-                paced = self._paced(detector, feed, "at a camera's pace")
+                paced = self.paced(detector, feed, "at a camera's pace")
         else:
-            trace = paced = self._paced(detector, feed, "live")
+            trace = paced = self.paced(detector, feed, "live")
             fps = trace.rate
         label = self.source if feed is None else feed.label
         report = build_report(label, trace, paced, self.budget_ms, fps)
@@ -103,7 +106,7 @@ class Profiler:
             for scale in scales:
                 size = round(width * scale), round(height * scale)
                 title = f"{size[0]}x{size[1]}, threads {detector.threads}"
-                paced = self._paced(detector, self._feed(size), title).paced()
+                paced = self.paced(detector, self._feed(size), title).paced()
                 keeps_up = paced.dropped <= TOLERATED_DROPS * (paced.frames + paced.dropped)
                 # Keyed by what the camera gave, which may be one size for several requests.
                 trials[self._seen_size, detector.threads] = Trial(
@@ -127,25 +130,26 @@ class Profiler:
             image = read_image(path)
             yield Frame(image, index, None, str(path), 1e3 * (time.perf_counter() - began), began)
 
-    def _flat_out(self, detector: "Detector", feed: Feed | None) -> tuple[Trace, float]:
-        self.announce("flat out")
+    def _flat_out(
+        self, detector: "Detector", feed: Feed | None, count: int
+    ) -> tuple[Trace, float | None]:
         trace = Trace()
         with ExitStack() as stack:
-            stack.enter_context(settled_heap())
+            stack.enter_context(without_pauses())
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="tsdetect-")))
             recorder = stack.enter_context(Recorder(scratch, video=self.video))
             frames = stack.enter_context(closing(self._flat_out_frames(feed)))
             began = time.perf_counter()
-            for result in self._results(frames, detector, live=False):
+            for result in self._results(islice(frames, count), detector, live=False):
                 recorder.add(result)
                 trace.add(result.index, result.time or 0.0, result.latency_ms, result.funnel)
             return trace, round(len(trace) / (time.perf_counter() - began), 2)
 
-    def _paced(self, detector: "Detector", feed: Feed, title: str) -> Trace:
+    def paced(self, detector: "Detector", feed: Feed, title: str) -> Trace:
         self.announce(title)
         trace = Trace()
-        with settled_heap(), Camera(feed, duration=self.seconds) as camera:
-            for result in self._results(camera, detector, live=True):
+        with without_pauses(), Camera(feed, duration=self.seconds) as camera:
+            for result in self._results(islice(camera, self.frames), detector, live=True):
                 trace.add(result.index, result.captured, result.latency_ms, result.funnel)
                 trace.add_age(1e3 * (result.done - result.captured), result.waiting_ms)
         return trace
@@ -153,7 +157,6 @@ class Profiler:
     def _results(
         self, frames: Iterable[Frame], detector: "Detector", *, live: bool
     ) -> Iterator[FrameResult]:
-        frames = islice(frames, self.frames)
         for result in process(frames, detector, Tracker(), live=live, full_scan=self.full_scan):
             height, width = result.image.shape[:2]
             self._seen_size = width, height

@@ -32,6 +32,6 @@ def dashboard(session: Session, title: str) -> RenderableType:
         body = Group(
             Text(reading.headline, "bold"),
             stages,
-            Text(f"{reading.frames} frames, {session.signs} signs; in view: {in_view}"),
+            Text(f"frames: {reading.frames}   signs: {session.signs}   in view: {in_view}"),
         )
     return Panel(body, title=Text(title), subtitle="Ctrl-C stops", width=72, border_style="dim")

@@ -78,5 +78,6 @@ class Meter:
         rate = (self.captured - 1) / self.seconds if self.seconds else 0.0
         return (
             f"{self.frames} frames in {self.seconds:.1f} s, {self.dropped} dropped; "
-            f"the source gave {rate:.1f} fps; capture to result p50 {p50:.1f} ms, p99 {p99:.1f} ms"
+            f"the source averaged {rate:.1f} fps; "
+            f"capture to result p50 {p50:.1f} ms, p99 {p99:.1f} ms"
         )

@@ -9,7 +9,14 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import TYPE_CHECKING, TextIO
 
-from tsdetect.drive.folders import Record, claim_folder, write_record
+from tsdetect.drive.folders import (
+    FRAME_FILES,
+    LIST_FILES,
+    Record,
+    checksums,
+    claim_folder,
+    write_record,
+)
 from tsdetect.drive.loop import FrameResult, process
 from tsdetect.drive.recorder import Recorder
 from tsdetect.drive.signs import Survey
@@ -23,8 +30,11 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def settled_heap() -> Iterator[None]:
-    """Keep the collector off what numba has loaded: one pass over it takes several frames."""
+def without_pauses() -> Iterator[None]:
+    """Rule out what would stop the loop for several frames: the tracker's import of SciPy when
+    signs first crowd, and the collector's passes over all that numba has loaded."""
+    import scipy.optimize  # noqa: F401
+
     gc.freeze()
     try:
         yield
@@ -53,6 +63,8 @@ class Session:
         self.fresh, self.ended = Event(), Event()
         self._camera, self._detector, self._notify = camera, detector, notify
         self._out, self._video, self._explain, self._lines = out, video, explain, lines
+        # Never a path, so that a later `run` of the same file does not replace the recording.
+        self._identity = f"live: {camera.feed.label}"
         self._tracker = Tracker()
         self._recorder: Recorder | None = None
         self._error: Exception | None = None
@@ -62,7 +74,7 @@ class Session:
         of a write, so a recording is whole however the session ends."""
         began, is_finished = time.perf_counter(), False
         worker = Thread(target=self._work, name="tsdetect-live")
-        with settled_heap(), self._camera:
+        with without_pauses(), self._camera:
             worker.start()
             try:
                 watch()
@@ -105,7 +117,7 @@ class Session:
             f"{feed.label}: {gave}" + (f" (asked for {', '.join(asked)})" if asked else "")
         )
         if self._out is not None:
-            self.folder = claim_folder(self._out, feed.name, feed.label, reuse=False)
+            self.folder = claim_folder(self._out, feed.name, self._identity)
             recorder = Recorder(self.folder, video=self._video, explain=self._explain)
             self._recorder = open_files.enter_context(recorder)
 
@@ -134,7 +146,7 @@ class Session:
         )
         write_sign_list(self.folder, {self.folder: survey})
         record = Record(
-            feed.label,
+            self._identity,
             finished=is_finished,
             frames=recorder.frames,
             seconds=seconds,
@@ -142,5 +154,6 @@ class Session:
             stage_ms=dict(recorder.stage_ms),
             warnings=feed.warnings + self._camera.outages,
             errors=[str(self._error)] if self._error else [],
+            files=checksums(self.folder, FRAME_FILES + LIST_FILES),
         )
         write_record(self.folder, record)

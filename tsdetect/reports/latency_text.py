@@ -55,11 +55,11 @@ def _stages(report: Report) -> Table:
     table = _table("ms of work", *FIGURES, "share")
     table.add_column()
     for name, stage in report.stages.items():
-        cells = Text(name), *_cells(stage), f"{stage.share:.1%}"
+        cells = *_cells(stage), f"{stage.share:.1%}"
         if name == "total":
-            table.add_row(*cells, style="bold")
+            table.add_row(name, *cells, style="bold")
         else:
-            table.add_row(*cells, share_bar(name, stage.share, 20))
+            table.add_row(Text(name), *cells, share_bar(name, stage.share, 20))
     return table
 
 

@@ -1,5 +1,6 @@
 """What can act as a camera: a device, a network stream, or a file played at its own pace."""
 
+import errno
 import os
 import re
 import sys
@@ -35,7 +36,7 @@ class FeedLost(Exception):
 
 
 class Feed(ABC):
-    """`label` is safe to show. `rate` is what the source claims, once it is open."""
+    """`label` is safe to show. `rate` is what the source claims once open, or 0."""
 
     def __init__(self, label: str, name: str, size: Size | None, fps: float | None) -> None:
         self.label, self.name, self.size, self.fps = label, name, size, fps
@@ -148,18 +149,19 @@ class StreamFeed(Feed):
         except av.InvalidDataError:
             raise FeedLost("no video can be read there", "Give the stream's own URL.") from None
         except av.FFmpegError as error:
-            raise FeedLost(str(error.strerror)) from None
+            is_cut = error.errno == errno.EIO
+            raise FeedLost("the connection broke" if is_cut else str(error.strerror)) from None
 
     def _played(self, container: InputContainer, stopped: Event) -> Iterator[Frame]:
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise FeedLost("no video can be read there", "Give the stream's own URL.")
         stream.thread_type = "SLICE"  # Frame threads would each hold a frame back.
-        self.rate = float(stream.guessed_rate or 0)
         packets = container.demux(stream)
         if container.duration or container.format.name in ("hls", "dash"):
             # Files and segments download faster than they play.
-            yield from paced(self._decoded(stream, packets), stopped, self.rate or USUAL_RATE)
+            self.rate = float(stream.guessed_rate or USUAL_RATE)
+            yield from paced(self._decoded(stream, packets), stopped, self.rate)
         else:
             yield from self._decoded(stream, self._current(packets))
         if not container.duration:
@@ -224,17 +226,18 @@ def without_secrets(url: str) -> str:
 
 
 def paced(frames: Iterable[Frame], stopped: Event, fps: float | None) -> Iterator[Frame]:
-    """Each frame at its time, or at `fps`. As with a camera, decoding starts when it is due."""
+    """Each frame is captured at its time, or at `fps`, and as with a camera is decoded after
+    that. A source that falls a second behind is not raced to catch up."""
     origin, previous = None, 0.0
     for frame in frames:
         frame.time = frame.index / fps if fps else frame.time or 0.0
-        now, decoding = time.perf_counter(), frame.decode_ms / 1e3
-        if origin is None or now - decoding - origin - frame.time > LONGEST_BACKLOG_SECONDS:
-            origin, previous = now - decoding - frame.time, frame.time
-        # The next frame's time is only known once it is decoded, so it may have come early.
-        if stopped.wait(max(origin + frame.time + decoding - now, 0)):
+        now = time.perf_counter()
+        if origin is None or now - (origin + frame.time) > LONGEST_BACKLOG_SECONDS:
+            origin, previous = now - frame.time, frame.time
+        frame.captured = origin + frame.time
+        # A frame's time is only known once it is decoded, so that may have happened early.
+        if stopped.wait(max(frame.captured + frame.decode_ms / 1e3 - now, 0)):
             return
-        frame.captured = time.perf_counter() - decoding
         gap, previous = min(frame.time - previous, 1 / USUAL_RATE), frame.time
         yield frame
         stopped.wait(max(origin + previous + gap - time.perf_counter(), 0))
