@@ -6,6 +6,7 @@ import numpy as np
 
 from tsdetect.config import VerifierName
 from tsdetect.stages.appearance import Patches
+from tsdetect.stages.ngrams import NgramVerifier
 from tsdetect.stages.spatial import Layout
 
 
@@ -15,6 +16,7 @@ class Verifiers:
 
     fisher: Layout
     histogram: Layout
+    ngram: NgramVerifier | None = None
     floors: dict[str, float] = field(default_factory=dict)
 
     def patch_scores(self, name: VerifierName, patches: Patches) -> np.ndarray:
