@@ -148,8 +148,9 @@ class Rows:
     def play(self, height: int, rate: int, seconds: float, *options: object) -> Cost:
         seconds *= self.scale
         cost = self.run(self.inputs.video(height, rate, seconds), *options)
+        how = " ".join(map(str, options)) or "annotated"
         print(
-            f"{seconds:g} s of {height}p{rate} {' '.join(map(str, options)) or 'annotated'}: {cost}, "
+            f"{seconds:g} s of {height}p{rate} {how}: {cost}, "
             f"{seconds * rate / cost.seconds:.0f} fps, {seconds / cost.seconds:.2f}x real time"
         )
         return cost

@@ -8,10 +8,13 @@ from typing import Annotated, NoReturn
 import typer
 
 import tsdetect
+from tsdetect.cli.evaluate import evaluate
+from tsdetect.cli.inspect import inspect
 from tsdetect.cli.live import live
 from tsdetect.cli.options import say
 from tsdetect.cli.profile import profile
 from tsdetect.cli.run import run
+from tsdetect.cli.train import train
 from tsdetect.errors import TsdetectError
 
 INTERRUPTED = 130
@@ -20,6 +23,9 @@ app = typer.Typer(add_completion=False, context_settings={"help_option_names": [
 app.command()(run)
 app.command()(live)
 app.command()(profile)
+app.command()(train)
+app.command()(evaluate)
+app.command()(inspect)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,6 +1,9 @@
 """What the commands share: options, loading the detector, and standard error."""
 
-from collections.abc import Sequence
+import gc
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from functools import cache
 from typing import TYPE_CHECKING, Annotated
@@ -84,11 +87,8 @@ def load_detector(
     warm: bool = True,
 ) -> "Detector":
     """The detector that the shared options describe, ready for its first frame if `warm`."""
-    import cv2
-
     from tsdetect.detector import Detector
 
-    cv2.setNumThreads(1)  # Cores are shared out by frame, not within one.
     detector = Detector.load(
         model,
         config=config,
@@ -103,6 +103,20 @@ def load_detector(
 
 
 def warm_up(detector: "Detector", quiet: bool = False) -> None:
-    if not quiet and not detector.is_compiled():
+    is_compiled = detector.is_compiled()
+    if not quiet and not is_compiled:
         say("Compiling the detector for this CPU. Later runs start at once.")
-    detector.warm_up()
+    with quick_start() if is_compiled else nullcontext():  # Compiling makes much garbage.
+        detector.warm_up()
+
+
+@contextmanager
+def quick_start() -> Iterator[None]:
+    """Load libraries without starting BLAS threads, or searching their objects for garbage."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

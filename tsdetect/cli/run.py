@@ -16,6 +16,7 @@ from tsdetect.cli.options import (
     Threshold,
     Verifier,
     load_detector,
+    quick_start,
 )
 from tsdetect.reports.labels import LabelFormat
 
@@ -75,8 +76,9 @@ def run(
     quiet: Quiet = False,
 ) -> None:
     """Detect signs in video files, images, or folders of either."""
-    from tsdetect.cli.running import run_sources
-    from tsdetect.drive.surveying import Settings
+    with quick_start():
+        from tsdetect.cli.running import run_sources
+        from tsdetect.drive.surveying import Settings
 
     settings = Settings(
         video=not no_video,

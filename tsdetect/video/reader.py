@@ -22,6 +22,7 @@ VIDEO_SUFFIXES = frozenset(
     "mp4 mpeg mpg mts mxf ogv ts vob webm wmv".split()
 )
 USUAL_RATE = 30
+MOST_THREADS = 16  # FFmpeg advises against more.
 MAX_READ_FAULTS = 1000  # In a row, before the rest of a file is given up.
 
 
@@ -75,7 +76,7 @@ class VideoReader:
         self._stream_number = stream
         self._time_base = self._stream.time_base or Fraction(1, USUAL_RATE)
         self._stream.thread_type = "AUTO"
-        self._stream.thread_count = threads
+        self._stream.thread_count = min(threads, MOST_THREADS)
         self.rate = float(self._stream.average_rate or self._stream.guessed_rate or USUAL_RATE)
         self.duration = self._claimed_duration()
         self.origin = 0.0  # The first frame's timestamp, in seconds.

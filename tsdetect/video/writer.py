@@ -12,6 +12,7 @@ from tsdetect.video.reader import USUAL_RATE, VideoReader
 from tsdetect.video.sound import Sound
 
 TICKS_A_SECOND = 90000
+MOST_THREADS = 4  # Each holds frames of its own, and four keep up with any decoder.
 ENCODER = {"preset": "ultrafast", "crf": "24", "g": "60"}
 # Written as fragments, each playable at once, and indexed as an ordinary MP4 on closing.
 MUXER = {"movflags": "hybrid_fragmented+frag_keyframe+delay_moov", "flush_packets": "1"}
@@ -22,7 +23,7 @@ class VideoWriter:
     """Frames keep their spacing, and the first is shown at 0. Sound comes from `reader`."""
 
     def __init__(self, path: Path, reader: VideoReader | None = None, threads: int = 1) -> None:
-        self._path, self._reader, self._threads = path, reader, threads
+        self._path, self._reader, self._threads = path, reader, min(threads, MOST_THREADS)
         self._open_files = ExitStack()
         self._stream: av.VideoStream | None = None
         self._sound: Sound | None = None
