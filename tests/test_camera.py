@@ -97,6 +97,16 @@ def test_a_file_is_never_ahead_of_its_clock(tmp_path):
     assert index == 9 and frame.image.shape == (48, 80, 3)
 
 
+def test_a_file_too_slow_to_decode_slips_and_says_so(tmp_path):
+    feed = open_feed(str(write_video(tmp_path / "a.mp4", drive(3))))
+    captures = []
+    for frame in feed.frames(threading.Event()):
+        captures.append(frame.captured)
+        time.sleep(0.2)
+    assert all(after - before >= 0.2 for before, after in pairwise(captures))
+    assert feed.slipped_seconds > 0.3
+
+
 def test_a_stream_that_stalls_dies_and_comes_back(monkeypatch):
     monkeypatch.setattr(feeds, "STALL_SECONDS", 0.5)
     script = pictures(20, then_stall=True), pictures(20), refuse(503), pictures(10**4, SIGN)

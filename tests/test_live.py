@@ -93,6 +93,7 @@ def test_lines_alone_go_to_standard_output(clip, capsys):
     lines = [json.loads(line) for line in out.splitlines()]
     assert err == "" and 0 < len(lines) <= 16
     assert all(line["detections"][0]["family"] == "stop" for line in lines)
+    assert all(line["age_ms"] > line["latency_ms"]["features"] for line in lines)
 
 
 def test_a_recording_is_like_a_run_and_is_never_replaced(clip):

@@ -110,7 +110,7 @@ def test_a_video_gives_the_promised_json_and_leaves_nothing_else(clip, capsys):
     assert set(report["stages"]["total"]) == {"mean", "p50", "p95", "p99", "max", "share"}
     assert report["funnel"] == dict.fromkeys(FUNNEL, 1)
     assert list(report["startup_ms"]) == ["load_model", "load_kernels", "warm_up"]
-    assert report["paced"]["age"]["p50"] > 0
+    assert report["paced"]["age"]["p50"] > 0 and 10 < report["peak_memory_mb"] < 1e5
     assert "past the spatial verifier" in capsys.readouterr().out
     assert [path.name for path in Path().iterdir()] == ["out.json"]
 

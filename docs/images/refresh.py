@@ -18,7 +18,7 @@ from playwright.sync_api import sync_playwright
 HERE = Path(__file__).resolve().parent
 TSDETECT = [sys.executable, "-m", "tsdetect"]
 SAMPLE = ["samples/drive.mp4", "--quiet", *sys.argv[1:]]
-MOMENT_SECONDS = 5.0
+MOMENT_SECONDS = 4.3
 
 
 def window() -> None:

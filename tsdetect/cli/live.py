@@ -127,6 +127,8 @@ def live(
         finally:
             for warning in feed.warnings:
                 warn(f"{feed.label}: {warning}")
+            if feed.slipped_seconds:
+                tell(f"Reading could not hold the pace, and lost {feed.slipped_seconds:.1f} s.")
             if session.meter.frames:
                 tell(f"{session.meter.summary()}; signs: {session.signs}")
             if session.folder:

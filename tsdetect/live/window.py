@@ -17,7 +17,7 @@ from tsdetect.results import timed
 TITLE = "tsdetect"
 KEYS = "q quit   space pause   s snapshot   e explain"
 ESCAPE = "\x1b"
-IDLE_SECONDS = 0.03
+IDLE_SECONDS = 0.1  # Longer than a frame, so that each is drawn once.
 LARGEST_WINDOW = (1280, 800)
 PANEL_HEIGHT, NARROWEST = 92, 720
 BACKGROUND, TRACK, SOFT = (39, 28, 22), (66, 48, 39), (184, 162, 149)

@@ -52,10 +52,12 @@ def peak_memory_mb() -> float | None:
     """The most memory this process has held. Windows has no `resource` module to ask."""
     if sys.platform == "win32":
         return None
+    if sys.platform == "linux":  # Its getrusage would count the parent's peak too.
+        status = Path("/proc/self/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
     import resource
 
-    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # In bytes on macOS.
 
 
 def _cpu_model() -> str:

@@ -27,6 +27,7 @@ OPEN_SECONDS, STALL_SECONDS = 10.0, 5.0
 # FFmpeg would study a stream for five seconds before its first frame. RTSP over UDP loses packets.
 STREAM_OPTIONS = {"analyzeduration": "300000", "rtsp_flags": "prefer_tcp"}
 BLOCKED_READ_SECONDS, LONGEST_BACKLOG_SECONDS = 0.002, 1.0
+LATEST_FRAME_SECONDS = 0.1
 
 
 class FeedLost(Exception):
@@ -42,6 +43,7 @@ class Feed(ABC):
         self.label, self.name, self.size, self.fps = label, name, size, fps
         self.rate = 0.0
         self.warnings: list[str] = []
+        self.slipped_seconds = 0.0
         self._count = 0
         self._origin: float | None = None
 
@@ -68,6 +70,25 @@ class Feed(ABC):
             frame.image = cv2.resize(frame.image, size, interpolation=smoothing)
             frame.decode_ms += 1e3 * (time.perf_counter() - began)
         return frame
+
+    def _paced(self, frames: Iterable[Frame], stopped: Event, fps: float | None) -> Iterator[Frame]:
+        """Each frame is captured at its time, or at `fps`, and as with a camera is decoded after
+        that. Where decoding cannot hold the pace, the clock slips so that lag does not grow."""
+        origin, previous = None, 0.0
+        for frame in frames:
+            frame.time = frame.index / fps if fps else frame.time or 0.0
+            now = time.perf_counter()
+            late = 0.0 if origin is None else now - (origin + frame.time)
+            if origin is None or late > LATEST_FRAME_SECONDS:
+                self.slipped_seconds += late
+                origin, previous = now - frame.time, frame.time
+            frame.captured = origin + frame.time
+            # A frame's time is only known once it is decoded, so that may have happened early.
+            if stopped.wait(max(frame.captured + frame.decode_ms / 1e3 - now, 0)):
+                return
+            gap, previous = min(frame.time - previous, 1 / USUAL_RATE), frame.time
+            yield frame
+            stopped.wait(max(origin + previous + gap - time.perf_counter(), 0))
 
 
 class DeviceFeed(Feed):
@@ -123,7 +144,7 @@ class FileFeed(Feed):
     def frames(self, stopped: Event) -> Generator[Frame, None, None]:
         with VideoReader(self.label) as reader:
             self.rate = self.fps or reader.rate
-            yield from paced(map(self.fitted, reader), stopped, self.fps)
+            yield from self._paced(map(self.fitted, reader), stopped, self.fps)
             self.warnings = reader.warnings
 
 
@@ -161,7 +182,7 @@ class StreamFeed(Feed):
         if container.duration or container.format.name in ("hls", "dash"):
             # Files and segments download faster than they play.
             self.rate = float(stream.guessed_rate or USUAL_RATE)
-            yield from paced(self._decoded(stream, packets), stopped, self.rate)
+            yield from self._paced(self._decoded(stream, packets), stopped, self.rate)
         else:
             yield from self._decoded(stream, self._current(packets))
         if not container.duration:
@@ -223,21 +244,3 @@ def without_secrets(url: str) -> str:
     if re.search(r"[/?#].*=", hidden, re.DOTALL):  # That @ may be the middle of a password.
         address = "..."
     return scheme + separator + re.split(r"[?#;=]", address)[0]
-
-
-def paced(frames: Iterable[Frame], stopped: Event, fps: float | None) -> Iterator[Frame]:
-    """Each frame is captured at its time, or at `fps`, and as with a camera is decoded after
-    that. A source that falls a second behind is not raced to catch up."""
-    origin, previous = None, 0.0
-    for frame in frames:
-        frame.time = frame.index / fps if fps else frame.time or 0.0
-        now = time.perf_counter()
-        if origin is None or now - (origin + frame.time) > LONGEST_BACKLOG_SECONDS:
-            origin, previous = now - frame.time, frame.time
-        frame.captured = origin + frame.time
-        # A frame's time is only known once it is decoded, so that may have happened early.
-        if stopped.wait(max(frame.captured + frame.decode_ms / 1e3 - now, 0)):
-            return
-        gap, previous = min(frame.time - previous, 1 / USUAL_RATE), frame.time
-        yield frame
-        stopped.wait(max(origin + previous + gap - time.perf_counter(), 0))
