@@ -9,6 +9,7 @@ import numpy as np
 from tsdetect.stages.kernel import kernel
 
 CHUNK = 512  # Patches per matrix product, so that their likelihoods stay in cache.
+LANES = 64  # Words are padded to a multiple of this, and searched that many at a time.
 RIVALS = 7  # Soft assignment keeps this many words beside the best,
 NEGLIGIBLE = 7.0  # and none whose log-likelihood is this far behind it.
 
@@ -52,11 +53,11 @@ class Vocabulary:
     def _quadratic(self) -> np.ndarray:
         """Log-likelihoods are the product of (x, x * x, 1) with this matrix."""
         precision = 1 / self.variances.astype(np.float64)
-        constant = np.log(self.priors) + 0.5 * (np.log(precision) - self.means**2 * precision).sum(
-            1
-        )
-        rows = [self.means * precision, -0.5 * precision, constant[:, None]]
-        return np.ascontiguousarray(np.hstack(rows).T, np.float32)
+        spread = (np.log(precision) - self.means**2 * precision).sum(axis=1, keepdims=True)
+        rows = [self.means * precision, -0.5 * precision, np.log(self.priors)[:, None] + spread / 2]
+        matrix = np.pad(np.hstack(rows).T, ((0, 0), (0, -len(self.priors) % LANES)))
+        matrix[-1, len(self.priors) :] = -1e30
+        return np.ascontiguousarray(matrix, np.float32)
 
 
 @kernel
@@ -73,15 +74,24 @@ def _expand(points: np.ndarray) -> np.ndarray:
 @kernel
 def _soften(likelihoods: np.ndarray, words: np.ndarray, posteriors: np.ndarray) -> None:
     """Given each row's best word, add its strongest rivals and normalise."""
+    peaks = np.empty(LANES, np.float32)
     for i in range(len(words)):
         row, best, share = likelihoods[i], words[i, 0], posteriors[i]
         floor, share[0] = row[best] - np.float32(NEGLIGIBLE), 1
-        for k in range(len(row)):
-            if row[k] > floor and k != best:
-                weight, weakest = np.exp(row[k] - row[best]), 1
-                for slot in range(2, len(share)):
-                    if share[slot] < share[weakest]:
-                        weakest = slot
-                if weight > share[weakest]:
-                    words[i, weakest], share[weakest] = k, weight
+        peaks[:] = floor
+        for start in range(0, len(row), LANES):
+            part = row[start : start + LANES]
+            for lane in range(len(part)):
+                peaks[lane] = part[lane] if part[lane] > peaks[lane] else peaks[lane]
+        for lane in range(LANES):
+            if peaks[lane] == floor:
+                continue
+            for k in range(lane, len(row), LANES):
+                if row[k] > floor and k != best:
+                    weight, weakest = np.exp(row[k] - row[best]), 1
+                    for slot in range(2, len(share)):
+                        if share[slot] < share[weakest]:
+                            weakest = slot
+                    if weight > share[weakest]:
+                        words[i, weakest], share[weakest] = k, weight
         share /= share.sum()

@@ -1,13 +1,11 @@
 """The paper's learning: words and layouts from whole images and their labels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from tsdetect.config import FeatureSettings, ImageSettings
-from tsdetect.stages import features, gate
+from tsdetect.stages import features, salience
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.stages.features import Level
 from tsdetect.stages.vocabulary import Assignment, Vocabulary
@@ -17,33 +15,6 @@ from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image
 
 VOCABULARY_IMAGES = 300
-
-
-@dataclass(frozen=True)
-class Bag:
-    """The patches of one image."""
-
-    boxes: np.ndarray
-    descriptors: np.ndarray
-
-
-def salience(level: Level) -> np.ndarray:
-    """For each patch, how far its chromas stray from their surroundings. Needs no labels."""
-    chromas = gate.normalise(level.cells)[8:10].astype(np.float32) - 128
-    span = 3 * features.CELL // level.stride + 1
-    summed = cv2.blur(np.abs(chromas).sum(axis=0), (span, span), anchor=(0, 0))
-    return summed.ravel()[level.positions()]
-
-
-def read_bag(image: np.ndarray, settings: FeatureSettings, salient: int) -> Bag:
-    """All patches of an image, or its `salient` most colourful ones."""
-    levels = features.extract(image, settings)
-    positions = [level.positions() for level in levels]
-    if salient:
-        positions = gate.keep_best(
-            list(zip(positions, map(salience, levels), strict=True)), salient
-        )
-    return Bag(*features.gather(levels, positions, settings.colour))
 
 
 class FirstRound:
@@ -69,12 +40,14 @@ class FirstRound:
         if example in self._assigned:
             boxes, points, assignment = self._assigned[example]
             return boxes, points.astype(np.float32), assignment
-        bag = self._read(example)
-        points = self.vocabulary.project(bag.descriptors).astype(np.float16)
+        boxes, descriptors = features.gather(*self.read(example), self.features.colour)
+        points = self.vocabulary.project(descriptors)
+        if not self.settings.salient_patches:  # All patches of all images would not fit in memory.
+            return boxes, points, self.vocabulary.assign(points, self.settings.soft)
+        points = points.astype(np.float16)
         assignment = self.vocabulary.assign(points.astype(np.float32), self.settings.soft)
-        if self.settings.salient_patches:  # All the patches of all images would not fit in memory.
-            self._assigned[example] = bag.boxes, points, assignment
-        return bag.boxes, points.astype(np.float32), assignment
+        self._assigned[example] = boxes, points, assignment
+        return self.assigned(example)
 
     def learn_appearance(self, families: Sequence[str]) -> Appearance:
         labels = label_matrix(self.examples, families)
@@ -96,8 +69,10 @@ class FirstRound:
     def positive_patches(self, appearance: Appearance, example: Example) -> Patches:
         return appearance.filter_assigned(*self.assigned(example))[0]
 
-    def _read(self, example: Example) -> Bag:
-        return read_bag(read_image(example.path), self.features, self.settings.salient_patches)
+    def read(self, example: Example) -> tuple[list[Level], list[np.ndarray]]:
+        """An image's levels, and the positions of its bag's patches in each."""
+        levels = features.extract(read_image(example.path), self.features)
+        return levels, salience.choose(levels, self.settings.salient_patches)
 
     def _learn_vocabulary(self) -> Vocabulary:
         rng = self.shop.rng("vocabulary")
@@ -105,8 +80,11 @@ class FirstRound:
         each = -(-self.settings.samples // len(chosen))
 
         def sample(index: int) -> np.ndarray:
-            descriptors = self._read(self.examples[index]).descriptors
-            return descriptors[self.shop.rng("sample", index).permutation(len(descriptors))[:each]]
+            levels, positions = self.read(self.examples[index])
+            drawn = self.shop.rng("sample", index).permutation(sum(map(len, positions)))[:each]
+            positions = salience.pick(positions, np.sort(drawn))
+            descriptors = features.gather(levels, positions, self.features.colour)[1]
+            return descriptors[drawn.argsort().argsort()]
 
         samples = np.concatenate(list(self.shop.map(sample, chosen.tolist(), "Sampling patches")))
         return words.learn_vocabulary(samples, self.settings, rng, self.shop)

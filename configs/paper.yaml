@@ -1,0 +1,26 @@
+# The settings of Zadrija, Krapac, Verbeek and Segvic, "Patch-level spatial layout for
+# classification and weakly supervised localization": the last row of its tables 1 and 2.
+# docs/papers.md lists the lines that give each of the other rows.
+features:
+  patch_sizes: [16, 24, 32, 40]
+  stride: 2  # Sixteenths of a patch.
+  colour: false
+train:
+  boxes: components
+  images:
+    salient_patches: 0
+    words: 1024
+    dimensions: 80
+    samples: 400000
+    em_rounds: 10
+    soft: true
+    normalisation: intra
+    penalty: group
+    folds: 10
+    lambdas: [0.8, 0.65, 0.5, 0.4, 0.3, 0.2]
+    patch_score: gradient
+detect:
+  gate: false
+  verifier: fisher
+  top_patches: 0
+  naming: false
