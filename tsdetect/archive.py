@@ -42,6 +42,13 @@ def save(path: Path, value: Any, kind: str, version: int, compress: bool = True)
     partial.replace(path)
 
 
+def is_archive(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as file:
+        return HEADER in file.namelist()
+
+
 def load(path: Path, type_: type[T], kind: str, version: int) -> T:
     try:
         with zipfile.ZipFile(path) as file:

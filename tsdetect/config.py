@@ -65,14 +65,16 @@ class SignSettings(WordSettings, frozen=True):
     dimensions: Annotated[int, Meta(ge=1, le=128)] = 48
     samples: Count = 80_000
     lambdas: Annotated[tuple[Annotated[float, Meta(gt=0)], ...], Meta(min_length=1)] = (
-        *(0.1, 0.05, 0.025),
+        *(0.25, 0.15),
     )
     patch_score: PatchScore = "alone"
     examples: Annotated[int, Meta(ge=256)] = 12_000
     frames: Count = 400
     dense_trees: Annotated[int, Meta(ge=1, le=1024)] = 128
     sparse_trees: Annotated[int, Meta(ge=1, le=1024)] = 768
-    network_steps: Count = 3000
+    network_steps: Count = 5000
+    network_width: Annotated[int, Meta(ge=4, le=128)] = 24
+    renders: Annotated[int, Meta(ge=50)] = 1200
 
 
 class TrainSettings(Settings, frozen=True):
@@ -87,7 +89,7 @@ class DetectSettings(Settings, frozen=True):
     threshold: Share = 0.5
     verifier: VerifierName = "fisher"
     gate: bool = True
-    most_patches: Count = 600
+    most_patches: Count = 1000
     most_candidates: Count = 32
     top_patches: Annotated[int, Meta(ge=0)] = 0  # For boxes by components; 0 takes all.
     naming: bool = True
@@ -109,6 +111,7 @@ def shipped(folder: str) -> Path:
 def locate(name: str | Path, folder: str, suffix: str) -> Path:
     """The shipped file of that name, or else the user's path."""
     known = {path.stem: path for path in sorted(shipped(folder).glob(f"*{suffix}"))}
+    known.pop("pictograms", None)  # The catalogue of drawings lies among the configs.
     path = known.get(str(name), Path(name))
     if not path.is_file():
         raise UsageError(f"{name}: no such file; give a path or one of {', '.join(known)}")

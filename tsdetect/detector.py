@@ -122,15 +122,17 @@ class Detector:
         """Add the boxes that reach the threshold, overlap nothing better, and are wanted."""
         with timed(scan.latency_ms, "boxes"):
             limits = np.tile(image.shape[1::-1], 2)
-            signs = [*scan.detections]
-            for finder, some in found:
-                some = some.take(np.argsort(-some.logits))
+            ranked = []
+            for turn, (finder, some) in enumerate(found):
                 scores = 0.5 + 0.5 * np.tanh(some.logits.astype(float) / 2)
                 rows = some.boxes.clip(0, limits).tolist(), scores.tolist(), some.families
                 for box, score, family in zip(*rows, strict=True):
                     visible = min(box[2] - box[0], box[3] - box[1]) >= SMALLEST_BOX
                     if visible and score >= self.settings.threshold:
-                        signs.append(Detection(tuple(box), score, finder.families[family]))
+                        # A family taught later never displaces a likely sign of an earlier one.
+                        rank = turn if score >= 0.5 else len(found), -score
+                        ranked.append((rank, Detection(tuple(box), score, finder.families[family])))
+            signs = scan.detections + [sign for _, sign in sorted(ranked, key=lambda row: row[0])]
             kept = boxes.suppress(_boxes(signs)) if len(signs) > 1 else range(len(signs))
             new = [signs[i] for i in kept if i >= len(scan.detections)]
             new = [sign for sign in new if sign.family in self.families]

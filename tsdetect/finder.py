@@ -14,6 +14,8 @@ from tsdetect.stages.gate import Gate
 from tsdetect.stages.network import Network
 from tsdetect.stages.verifiers import Verifiers
 
+MOST_BATCHES, BUSY = 5, 0.2
+
 
 @dataclass(frozen=True)
 class Finder:
@@ -38,7 +40,7 @@ class Finder:
         with timed(scan.latency_ms, "spatial"):
             candidates = self.propose(patches, settings, scan)
         with timed(scan.latency_ms, "boxes"):
-            return self.refine(image, candidates)
+            return self._examine(image, candidates, settings.most_candidates)
 
     def filter(self, levels: list[Level], settings: DetectSettings, scan: Scan) -> Patches:
         if self.gate and settings.gate:
@@ -60,7 +62,7 @@ class Finder:
         assert self.votes
         groups, squares = self.votes.group(patches)
         scores = self.verifiers.group_scores(settings.verifier, patches, groups)
-        best = np.argsort(-scores)[: settings.most_candidates]
+        best = np.argsort(-scores)[: MOST_BATCHES * settings.most_candidates]
         best = best[scores[best] >= self.verifiers.floors.get(settings.verifier, -np.inf)]
         kept = np.zeros(len(squares), bool)
         kept[best] = True
@@ -70,6 +72,15 @@ class Finder:
     def refine(self, image: np.ndarray, candidates: np.ndarray) -> Found:
         assert self.network
         return self._calibrate(boxes.refine(self.network, image, candidates))
+
+    def _examine(self, image: np.ndarray, candidates: np.ndarray, batch: int) -> Found:
+        """Refine the best batch, and the next ones only while they keep turning up signs."""
+        found = [self.refine(image, candidates[:batch])]
+        for start in range(batch, len(candidates), batch):
+            if (found[-1].logits > 0).sum() < BUSY * batch:
+                break
+            found.append(self.refine(image, candidates[start : start + batch]))
+        return Found(*map(np.concatenate, zip(*found, strict=True)))
 
     def _connect(self, patches: Patches, settings: DetectSettings, scan: Scan) -> Found:
         with timed(scan.latency_ms, "spatial"):

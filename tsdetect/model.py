@@ -24,6 +24,16 @@ class Lesson:
     validation_ap: float | None
     average: np.ndarray | None
 
+    def trouble(self) -> str | None:
+        """Why the family should not be trusted, if it should not."""
+        if not self.words:
+            return "no visual word tells its images from the others"
+        if self.validation_ap is not None and self.validation_ap < 0.5:
+            return f"its validation AP is {100 * self.validation_ap:.0f}"
+        if self.average is not None and self.signs < self.images / 2:
+            return f"only {self.signs} signs were found in its {self.images} images"
+        return None
+
 
 @dataclass(frozen=True)
 class Model:

@@ -19,7 +19,7 @@ CELL = 4
 ORIENTATIONS = 8
 CHANNELS = 11
 CELL_GAIN = 256  # What a cell holds when all its pixels hold one.
-FLAT_PATCH = 16 * CELL_GAIN * 1.5  # Added to a patch's gradient sum, so noise is not blown up.
+FLAT_PATCH = 16 * CELL_GAIN * 1.0  # Added to a patch's gradient sum, so noise is not blown up.
 LANES = 32  # Rows are padded to this, which leaves vector loops no scalar tail.
 
 i16, u16, f32 = np.int16, np.uint16, np.float32

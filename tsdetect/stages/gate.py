@@ -14,7 +14,7 @@ from tsdetect.stages.kernel import kernel
 SPAN = 6
 INPUTS = CHANNELS * SPAN * SPAN
 CHUNK = 512  # Positions scored at a time: few enough for their inputs to stay in cache.
-FLAT_CELL = 1.5 * CELL_GAIN
+FLAT_CELL = 0.8 * CELL_GAIN
 
 f32, u8 = np.float32, np.uint8
 
@@ -46,7 +46,7 @@ class Gate:
     def __call__(self, levels: list[Level], most: int) -> list[np.ndarray]:
         """The positions that pass in each level: the best `most` of them, in a busy frame."""
         views = [View(level) for level in levels]
-        found = keep_best([view.slide(self.dense) for view in views], 8 * most)
+        found = keep_best([view.slide(self.dense) for view in views], 6 * most)
         columns = np.empty((INPUTS, -(-sum(map(len, found)) // 64) * 64), u8)
         starts = np.cumsum([0, *map(len, found)])
         for view, positions, start in zip(views, found, starts, strict=False):

@@ -15,20 +15,21 @@ from tsdetect.training.crops import BACKGROUND, SIDE, SIGN, Crops
 from tsdetect.training.material import Material, Picture
 from tsdetect.training.network import Trainer
 
-LAYERS = ((4, 2, 24), (3, 2, 48), (3, 1, 48), (0, 1, 96))
+LAYERS = ((4, 2, 1), (3, 2, 2), (3, 1, 2), (0, 1, 4))  # Kernel, stride, channels per unit of width.
 SIGNS, PARTS, DECOYS, BATCH = 48, 4, 12, 128
 STAGES = 10  # Negatives are ranked again after each,
 MINING_STAGES = (0, 2, 5, 7)  # and sought anew before these.
 NEGATIVES_PER_FRAME = 24
 SPAN = 1 + 2 * MARGIN
 BOX_LOSS = 0.6
-MINING = DetectSettings(verifier="none", most_candidates=200)
+MINING = DetectSettings(verifier="none", most_candidates=40)
 
 
 def learn_network(material: Material, finder: Finder, settings: SignSettings) -> Network:
     shop, outputs = material.shop, 5 + len(material.families)
     steps = -(-settings.network_steps // STAGES)
-    layers = [*LAYERS, (1, 1, outputs)]
+    layers = [(size, stride, settings.network_width * units) for size, stride, units in LAYERS]
+    layers.append((1, 1, outputs))
     trainer = Trainer((WINDOW, WINDOW, 3), layers, steps * STAGES, shop.rng("network"))
     negatives = material.signs.take(np.arange(0))
     chances = material.signs.balance()

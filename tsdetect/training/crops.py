@@ -32,7 +32,11 @@ class Crops:
 
     @classmethod
     def cut(
-        cls, image: np.ndarray, boxes: np.ndarray, families: Sequence[int], possible: np.ndarray
+        cls,
+        image: np.ndarray,
+        boxes: np.ndarray,
+        families: Sequence[int] | np.ndarray,
+        possible: np.ndarray,
     ) -> "Crops":
         side = geometry.sides(boxes)
         regions = geometry.squares(geometry.centres(boxes), side * (SIDE / SIGN))
@@ -73,10 +77,8 @@ class Crops:
         """
         count = len(self)
         angle, skew = rng.normal(0, 0.06, count), rng.normal(0, 0.04, count)
-        widen = np.exp(
-            rng.normal(0, 0.04, count)
-            + rng.exponential(0.15, count).clip(0, 0.45) * (rng.random(count) < 0.3)
-        )
+        turned = rng.exponential(0.15, count).clip(0, 0.45) * (rng.random(count) < 0.3)
+        widen = np.exp(rng.normal(0, 0.04, count) + turned)
         across = spans * widen * rng.choice([-1, 1], count)
         affines = np.empty((count, 2, 3), np.float32)
         affines[:, 0, 0], affines[:, 0, 1] = across * np.cos(angle), -spans * np.sin(angle)
@@ -102,7 +104,7 @@ class Crops:
         shifts = rng.uniform(-0.1, 0.1, (count, 2))
         views, boxes = self.views(shifts, spans, [tile] * count, tile, rng)
         across = int(np.ceil(np.sqrt(count)))
-        grid = np.resize(views[:, :, :, :], (across * across, tile, tile, 3))
+        grid = np.resize(views, (across * across, tile, tile, 3))
         grid[count:] = 128
         image = grid.reshape(across, across, tile, tile, 3).swapaxes(1, 2)
         row, column = np.divmod(np.arange(count), across)

@@ -40,12 +40,16 @@ class Example:
 
 
 def read_dataset(
-    path: Path, boxes: bool = False, renames: Mapping[str, str] | None = None
+    path: Path,
+    boxes: bool = False,
+    renames: Mapping[str, str] | None = None,
+    unlabelled: bool = False,
 ) -> list[Example]:
     """Every image of the data set, sorted. Without `boxes`, none gets past this function.
 
     A `classes.csv` in the folder, or up to two above it, turns labels into families and names;
-    `renames` does the same and wins.
+    `renames` does the same and wins. With `unlabelled`, images lying in the folder itself are
+    negatives.
     """
     if not path.exists():
         raise TsdetectError(f"{path}: no such data set; give a folder or a file of labels")
@@ -57,9 +61,15 @@ def read_dataset(
         family, name = classes.get(tidy(label), (tidy(label), None))
         families[image] |= {family} - NEGATIVE
         if boxes and box and family not in NEGATIVE:
+            if not (box[0] < box[2] and box[1] < box[3]):
+                raise TsdetectError(f"{image}: its box {box} has no area; mend the labels")
             signs[image].append(Sign(box, family, name))
+    if unlabelled and path.is_dir():
+        families |= {i: set() for i in find_images(path) if i.parent == path and i not in families}
     if not families:
-        raise TsdetectError(f"{path}: no images found; see docs/training.md for the layouts")
+        raise TsdetectError(
+            f"{path}: no labelled images; give a folder per family, or a file of labels"
+        )
     for image in families:
         if not image.is_file():
             raise TsdetectError(f"{image}: listed in the labels but missing; restore or unlist it")
@@ -120,6 +130,28 @@ def restrict(examples: Iterable[Example], families: Sequence[str]) -> list[Examp
         )
         for example in examples
     ]
+
+
+def choose(
+    examples: list[Example], families: Sequence[str] | None, path: Path, boxes: bool
+) -> list[Example]:
+    """`restrict`, after checking that the data set has what was asked of it."""
+    present, wanted = (
+        families_of(examples),
+        [tidy(f) for f in ",".join(families or []).split(",") if f],
+    )
+    if missing := [family for family in wanted if family not in present]:
+        raise UsageError(f"{path} has no family `{missing[0]}`; it has {', '.join(present)}")
+    if boxes and not any(example.signs for example in examples):
+        raise UsageError(f"{path} has no boxes; leave out --boxes")
+    return restrict(examples, wanted) if wanted else examples
+
+
+def describe(path: Path, examples: Sequence[Example]) -> str:
+    """For a model's header. It holds only the end of the path, as models are passed around."""
+    boxes = sum(len(example.signs) for example in examples)
+    used = f"{boxes} boxes" if boxes else "image labels only"
+    return f"{'/'.join(path.resolve().parts[-2:])}: {len(examples)} images, {used}"
 
 
 def split(

@@ -1,7 +1,8 @@
 """Run a detector over labelled images and score it, through the path that `run` takes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -72,3 +73,34 @@ def evaluate(
             metrics.match(detections, truths, GTSDB_OVERLAP, True) if boxed else None,
         )
     return results
+
+
+def measure(
+    detector: Detector, examples: Sequence[Example], shop: Workshop
+) -> dict[str, FamilyResult]:
+    return evaluate(detect_all(detector, examples, shop), examples, detector.families)
+
+
+def summarise(results: Mapping[str, FamilyResult], threshold: float) -> dict[str, Any]:
+    """Figures as shares of one. The miss rate is at the curve's end, as in the paper."""
+    rows: dict[str, dict[str, Any]] = {}
+    for family, result in results.items():
+        outcomes = result.voc or result.images
+        rows[family] = {
+            "count": int(outcomes.truths.sum()),
+            "recall": outcomes.recall(threshold),
+            "miss_rate": 1 - outcomes.recall(np.finfo(float).tiny),
+            "false_alarms": outcomes.false_alarms(threshold),
+            "image_ap": result.images.average_precision(),
+        }
+        if result.voc and result.gtsdb:
+            rows[family] |= {"ap50": result.voc.average_precision(), "auc": result.gtsdb.area()}
+    shared = set.intersection(*map(set, rows.values())) - {"count", "false_alarms"}
+    mean: dict[str, Any] = {
+        k: float(np.mean([row[k] for row in rows.values()])) for k in sorted(shared)
+    }
+    if "ap50" in mean:
+        intervals = metrics.bootstrap([result.voc for result in results.values() if result.voc])
+        for row, interval in zip([*rows.values(), mean], intervals.tolist(), strict=True):
+            row["ap50_interval"] = interval
+    return {"threshold": threshold, "families": rows, "mean": mean}

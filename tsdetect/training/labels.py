@@ -81,8 +81,13 @@ def read_csv(path: Path) -> Iterator[Row]:
 
 
 def read_gt(path: Path) -> Iterator[Row]:
-    """`file;left;top;right;bottom;label` in inclusive pixels. Unlisted images are negatives."""
+    """A list of boxes, where the images around it that it does not list are negatives."""
     yield from ((image, "", None) for image in find_images(path.parent))
+    yield from read_boxes(path)
+
+
+def read_boxes(path: Path) -> Iterator[tuple[Path, str, Box]]:
+    """Lines of `file;left;top;right;bottom;label`, in inclusive pixels."""
     for line, row in _split_at_first_image(path)[1]:
         try:
             left, top, right, bottom = (float(cell.replace(",", ".")) for cell in row[1:5])

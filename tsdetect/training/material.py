@@ -21,7 +21,7 @@ R = TypeVar("R")
 DOUBTFUL = "?"  # The family of a box that is neither a sign to learn nor background.
 MOSAIC = 144
 SIGN_PIXELS = (15.0, 38.0)  # Larger signs look like these on a coarser level.
-LARGEST_FRAME = 1300
+SMALLEST_SIGN, LARGEST_FRAME = 12, 1300
 
 
 @dataclass(frozen=True)
@@ -111,10 +111,14 @@ def family_indices(example: Example, families: Sequence[str]) -> np.ndarray:
 def cut_signs(examples: Sequence[Example], families: Sequence[str], shop: Workshop) -> Crops:
     """A crop of every boxed sign of these families."""
 
+    nothing = np.zeros(len(families), bool)
+
     def cut(example: Example) -> Crops:
         known = family_indices(example, families)
-        wanted = (known >= 0) & (geometry.sides(example.boxes)[:, 0] >= 12)
-        image = read_image(example.path) if wanted.any() else np.zeros((1, 1, 3), np.uint8)
-        return Crops.cut(image, example.boxes[wanted], known[wanted], np.zeros(len(families), bool))
+        wanted = (known >= 0) & (geometry.sides(example.boxes)[:, 0] >= SMALLEST_SIGN)
+        return Crops.cut(read_image(example.path), example.boxes[wanted], known[wanted], nothing)
 
-    return Crops.join(shop.map(cut, [Example(examples[0].path), *examples], "Cutting out signs"))
+    parts = shop.map(cut, [example for example in examples if example.signs], "Cutting out signs")
+    return Crops.join(
+        [Crops.cut(np.zeros((1, 1, 3), np.uint8), np.empty((0, 4)), [], nothing), *parts]
+    )

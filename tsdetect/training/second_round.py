@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
+from msgspec import structs
 
 from tsdetect.config import DetectSettings, SignSettings, VerifierName
 from tsdetect.finder import Finder
@@ -11,6 +12,7 @@ from tsdetect.stages import features, geometry
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.stages.boxes import Votes
 from tsdetect.stages.gate import Gate
+from tsdetect.stages.network import Network
 from tsdetect.stages.verifiers import Verifiers
 from tsdetect.training import words
 from tsdetect.training.boxes import learn_network
@@ -21,8 +23,9 @@ from tsdetect.training.spatial import Bags, learn_verifiers
 SLACK = 1.6  # How much farther from a sign than the gate's examples a patch may lie and be its own.
 UNGATED_PER_FRAME = 20  # So that the vocabulary also covers what the gate would drop.
 MOST_NEGATIVE_BAGS = 2.0  # For each positive one.
-LOST_SIGNS = 0.004  # The share of validation signs that a filter's threshold may cost.
+LOST_SIGNS = 0.002  # The share of validation signs that a filter's threshold may cost.
 VOTE_RIDGE = 0.3
+RARITY = -2.5  # Signs are far rarer in frames than in the network's batches; in log-odds.
 
 
 @dataclass(frozen=True)
@@ -49,14 +52,12 @@ def learn_finder(material: Material, settings: SignSettings) -> Finder:
     key = [material.scenes, signs.pixels, signs.families, material.features, material.families]
     early = [*key, settings.examples, settings.frames, settings.dense_trees, settings.sparse_trees]
     gate = shop.step("gate", early, Gate, lambda: learn_gate(material, settings))
-    key += [settings, material.held_out.pixels, material.decoys and material.decoys.pixels]
-    finder = shop.step("filters", key, Finder, lambda: _learn_filters(material, gate, settings))
-    return shop.step(
-        "boxes",
-        key,
-        Finder,
-        lambda: replace(finder, network=learn_network(material, finder, settings)),
-    )
+    middle = [*early, structs.replace(settings, network_steps=1, network_width=4)]
+    middle.append(material.held_out.pixels)
+    finder = shop.step("filters", middle, Finder, lambda: _learn_filters(material, gate, settings))
+    late = [*middle, settings, material.decoys and material.decoys.pixels]
+    network = shop.step("boxes", late, Network, lambda: learn_network(material, finder, settings))
+    return replace(finder, network=network, calibration=(1.0, RARITY))
 
 
 def _learn_filters(material: Material, gate: Gate, settings: SignSettings) -> Finder:
@@ -118,7 +119,7 @@ def _learn_appearance(
             families.append(-1 if len(clear) else picture.families[number])
     owner = np.array(families)[:, None]
     labels, background = owner == np.arange(len(material.families)), owner < 0
-    # Other families are not negatives here: words may be shared, and the box stage tells them apart.
+    # Other families are not negatives here: words may be shared, as the network tells them apart.
     importance = background + labels * background.sum() / np.maximum(labels.sum(axis=0), 1)
     blocks = words.stack_bags(bags, len(vocabulary.priors))
     return words.select_words(vocabulary, blocks, labels, settings, material.shop, importance)

@@ -1,12 +1,11 @@
 """What every learner needs: threads, progress bars, seeded randomness and a cache of steps."""
 
 import hashlib
-import os
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +15,7 @@ import numpy as np
 from rich.progress import Progress
 
 from tsdetect import archive
+from tsdetect.detector import limit_library_threads, usable_cores
 from tsdetect.errors import TsdetectError
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ CACHE_KIND, CACHE_FORMAT = "training step", 1
 @dataclass
 class Workshop:
     seed: int = 0
-    threads: int = field(default_factory=lambda: os.cpu_count() or 1)
+    threads: int = field(default_factory=usable_cores)
     cache: Path | None = None
     progress: Progress | None = None
 
@@ -39,7 +39,9 @@ class Workshop:
         if self.progress is None or not title:
             yield from items
         else:
-            yield from self.progress.track(items, total=total, description=title)
+            task = self.progress.add_task(title, total=total)
+            yield from self.progress.track(items, total=total, task_id=task)
+            self.progress.remove_task(task)
 
     def map(self, function: Callable[[T], R], items: Sequence[T], title: str = "") -> Iterator[R]:
         """Results in order, computed on all threads and only a few ahead of the consumer."""
@@ -70,6 +72,21 @@ class Workshop:
         self.cache.mkdir(parents=True, exist_ok=True)
         archive.save(path, value, CACHE_KIND, CACHE_FORMAT, compress=False)
         return value
+
+
+@contextmanager
+def open_workshop(
+    seed: int, threads: int | None, cache: Path | None, progress: Progress
+) -> Iterator[Workshop]:
+    """Cached steps outlive an interrupted run, and are removed after one that ends well."""
+    limit_library_threads()
+    with progress:
+        yield Workshop(seed, threads or usable_cores(), cache, progress)
+    if cache and cache.is_dir():
+        for step in filter(archive.is_archive, cache.glob("*.npz")):
+            step.unlink()
+        with suppress(OSError):
+            cache.rmdir()
 
 
 def _digest(value: Path | np.ndarray | np.generic) -> Any:
