@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -72,7 +73,7 @@ def test_a_stopped_run_is_readable_and_unfinished(start, tmp_path, long_clip, na
     if name == "SIGKILL":
         assert shown >= max(frames - 66, 60)
     else:
-        assert (process.returncode, messages) == (130, "Interrupted.\n")
+        assert process.returncode == 130 and messages.endswith("to finish.\nInterrupted.\n")
         assert abs(shown - frames) <= 1
         assert "stop" in (folder / "signs.csv").read_text()
 
@@ -141,6 +142,19 @@ asyncio.run(serve())
     assert Path("runs/signs.csv").read_text() == card
     assert [logged(Path(f"runs/{index}")) for index in range(5)] == [25] * 5
     assert media.log(Path("runs/0"))[0]["source"] == "card/0.mp4"
+
+
+def test_a_scheduler_that_does_not_answer_is_one_line(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("distributed")
+    fakes.install(monkeypatch)
+    monkeypatch.setattr("tsdetect.drive.cluster.CONNECT_SECONDS", 0.3)
+    clip, out = fakes.write_video(tmp_path / "a.mp4"), tmp_path / "out"
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        assert fakes.invoke("run", clip, "--out", out, "--scheduler", address) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "no Dask scheduler answers" in line and not list(out.iterdir())
 
 
 def test_a_missing_libgl_names_the_package(start, tmp_path):

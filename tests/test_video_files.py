@@ -179,6 +179,14 @@ def test_a_file_cut_short_gives_what_it_has(tmp_path, threads):
     assert "cut short" in reader.warnings[-1]
 
 
+def test_an_unreadable_tail_is_told_when_the_header_has_no_duration(tmp_path):
+    path = media.write(tmp_path / "a.webm", **KINDS["no-duration.webm"])
+    path.write_bytes(path.read_bytes() + bytes(path.stat().st_size))
+    reader = VideoReader(path)
+    assert len(list(reader)) == 30
+    assert "last 50% of the file" in reader.warnings[-1]
+
+
 def test_unreadable_files_name_the_cause(tmp_path):
     whole = media.write(tmp_path / "whole.mp4").read_bytes()
     for name, content, cause in [

@@ -118,6 +118,6 @@ def test_explain_colours_by_word_and_marks_what_was_kept():
     image = np.zeros((360, 640, 3), np.uint8)
     boxes = np.array([[10, 10, 40, 40], [60, 10, 90, 40], [110, 10, 140, 40]], float)
     annotate(image, [], [Evidence(boxes, np.array([3, 4, 3]), np.array([True, True, False]))])
-    first, second, rejected = (image[10, 25], image[10, 75], image[25, 125])
+    first, second, rejected = (image[25, 25], image[25, 75], image[25, 125])
     assert first.tolist() == rejected.tolist() != second.tolist()
-    assert first.any() and not image[10, 125].any()
+    assert first.any() and image[25, 26].any() and not image[25, 127].any()

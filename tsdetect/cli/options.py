@@ -114,6 +114,7 @@ def warm_up(detector: "Detector", quiet: bool = False) -> None:
 def quick_start() -> Iterator[None]:
     """Load libraries without starting BLAS threads, or searching their objects for garbage."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # A bad image gets one line: ours.
     gc.disable()
     try:
         yield

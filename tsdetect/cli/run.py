@@ -17,6 +17,7 @@ from tsdetect.cli.options import (
     Verifier,
     load_detector,
     quick_start,
+    say,
 )
 from tsdetect.reports.labels import LabelFormat
 
@@ -104,7 +105,12 @@ def run(
         only=only,
         quiet=quiet,
     )
-    if not run_sources(sources, out, load, settings, scheduler, quiet):
+    try:
+        succeeded = run_sources(sources, out, load, settings, scheduler, quiet)
+    except KeyboardInterrupt:
+        say(f"What was processed is in {out}. Run the same command again to finish.")
+        raise
+    if not succeeded:
         raise typer.Exit(1)
 
 

@@ -91,6 +91,7 @@ def process(
         frame, phase = job
         return frame, detector.scan(frame.image, None if full_scan else phase)
 
+    previous = Scan()
     spread = eager_map if live else ordered_map
     for frame, scan in spread(scan_frame, _phased(frames, live), detector.threads):
         tracking_ms: dict[str, float] = {}
@@ -100,6 +101,10 @@ def process(
             with timed(tracking_ms, "track"):
                 step = tracker.update(frame.image, frame.time, scan.detections)
             detections, steady, confirmed = step.detections, step.steady, step.confirmed
+        # Frames that take turns at the pyramid each hold half of the evidence; alone it flickers.
+        took_turns = frame.time is not None and scan.funnel["patches"] != previous.funnel["patches"]
+        evidence = scan.evidence + previous.evidence if took_turns else scan.evidence
+        previous = scan
         latency_ms = {"decode": frame.decode_ms, **scan.latency_ms, **tracking_ms}
         done = clock.perf_counter()
         waiting_ms = max(1e3 * (done - frame.captured) - sum(latency_ms.values()), 0.0)
@@ -112,7 +117,7 @@ def process(
             latency_ms,
             waiting_ms,
             scan.funnel,
-            scan.evidence,
+            evidence,
             frame.captured,
             done,
             steady,

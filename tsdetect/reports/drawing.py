@@ -62,7 +62,7 @@ def label(detection: Detection) -> str:
 
 
 def draw_evidence(image: np.ndarray, evidence: Sequence[Evidence]) -> None:
-    """Colour each positive patch by its visual word: a square if the spatial verifier kept it,
+    """Colour each positive patch by its visual word: a dot if the spatial verifier kept it,
     a cross if not."""
     scale = _scale(image)
     cv2.convertScaleAbs(image, image, alpha=0.6)
@@ -72,12 +72,15 @@ def draw_evidence(image: np.ndarray, evidence: Sequence[Evidence]) -> None:
         boxes = np.rint(patches.boxes).astype(int).tolist()
         for box, colour, kept in zip(boxes, word_colours(patches.words), patches.kept, strict=True):
             left, top, right, bottom = box
+            # Marks at the centres, growing with the patch: whole outlines would bury the sign.
+            x, y = (left + right) // 2, (top + bottom) // 2
+            reach = round(min(max((right - left) / 14, 2 * scale), 7 * scale))
             if kept:
-                cv2.rectangle(image, (left, top), (right, bottom), colour, max(round(scale), 1))
+                cv2.circle(image, (x, y), reach, colour, cv2.FILLED, cv2.LINE_AA)
             else:
-                centre = ((left + right) // 2, (top + bottom) // 2)
-                cv2.drawMarker(image, centre, colour, cv2.MARKER_TILTED_CROSS, round(8 * scale))
-    legend = "colour: visual word   square: kept by the spatial verifier   cross: rejected"
+                cross = cv2.MARKER_TILTED_CROSS
+                cv2.drawMarker(image, (x, y), colour, cross, 2 * reach + 6, round(scale))
+    legend = "colour: visual word   dot: kept by the spatial verifier   cross: rejected"
     height = _label_size(legend, scale)[1]
     _draw_label(image, legend, (0, image.shape[0] - height), WHITE, scale)
 

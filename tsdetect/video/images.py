@@ -16,6 +16,8 @@ IMAGE_SUFFIXES = frozenset(
 )
 MAX_IMAGE_PIXELS = 2 * MAX_PIXELS
 
+warnings.filterwarnings("ignore", "Image size .* could be decompression bomb")  # We have a limit.
+
 
 def read_image(path: str | Path) -> np.ndarray:
     """The image as 8-bit BGR, turned upright by its EXIF orientation."""
@@ -24,7 +26,7 @@ def read_image(path: str | Path) -> np.ndarray:
     unreadable = TsdetectError(f"{path}: not an image, or damaged. Save it again as JPEG or PNG.")
     try:
         # Pillow reads just the header, so that a huge image is refused before it is decoded.
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as header:
+        with Image.open(path) as header:
             check_size(*header.size, path, MAX_IMAGE_PIXELS)
         data = np.fromfile(path, np.uint8)
     except Image.DecompressionBombError:

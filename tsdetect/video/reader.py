@@ -82,6 +82,7 @@ class VideoReader:
         self.origin = 0.0  # The first frame's timestamp, in seconds.
         self.end_time = 0.0  # When the last frame decoded so far leaves the screen.
         self._decoded = self._damaged = 0
+        self._size, self._unread_bytes = self.path.stat().st_size, 0
         self._reached_end = False
         self.is_finished = False
         self.has_sound = bool(self._container.streams.audio)
@@ -108,13 +109,18 @@ class VideoReader:
         notes = []
         if self._damaged:
             notes.append(
-                f"damaged in {self._damaged} packets or frames, which were skipped or patched; "
-                f"{self._decoded} frames could be decoded"
+                f"damaged in {self._damaged} of its packets or frames, which were skipped or "
+                f"patched; {self._decoded} frames could be decoded"
             )
         if self._reached_end and self.duration and self.end_time < self.duration - 1:
             notes.append(
                 f"the picture ends at {self.end_time:.1f} s of the {self.duration:.1f} s that "
                 "the header claims; the file may be cut short"
+            )
+        elif self._reached_end and not self.duration and self._unread_bytes > self._size / 4:
+            notes.append(
+                f"the picture ends at {self.end_time:.1f} s, and the last "
+                f"{self._unread_bytes / self._size:.0%} of the file could not be read"
             )
         return notes
 
@@ -183,6 +189,8 @@ class VideoReader:
                 for packet in self._container.demux(self._stream):
                     if packet.size:
                         faults = 0
+                        if packet.pos is not None:
+                            self._unread_bytes = self._size - packet.pos - packet.size
                         yield packet
                 return
             except OSError as error:
