@@ -49,6 +49,15 @@ def is_archive(path: Path) -> bool:
         return HEADER in file.namelist()
 
 
+def kind_of(path: Path) -> str | None:
+    """What the file says it holds. For a damaged file, `load` says what is wrong."""
+    try:
+        with zipfile.ZipFile(path) as file, file.open(HEADER) as header:
+            return msgspec.json.decode(header.read(LARGEST), type=_Header).kind
+    except Exception:
+        return None
+
+
 def load(path: Path, type_: type[T], kind: str, version: int) -> T:
     try:
         with zipfile.ZipFile(path) as file:

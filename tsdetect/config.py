@@ -77,12 +77,34 @@ class SignSettings(WordSettings, frozen=True):
     renders: Annotated[int, Meta(ge=50)] = 1200
 
 
+class ClassifierSettings(Settings, frozen=True):
+    """The visual n-gram image classifier."""
+
+    largest_side: Annotated[int, Meta(ge=48, le=4096)] = 256
+    features: FeatureSettings = field(
+        default_factory=lambda: FeatureSettings(patch_sizes=(16.0, 22.6, 32.0))
+    )
+    salient_patches: Annotated[int, Meta(ge=0)] = 0  # Per image; 0 keeps them all.
+    words: Annotated[int, Meta(ge=2, le=1024)] = 128
+    spacing: Annotated[float, Meta(ge=0.125, le=2)] = 0.5  # Between slots, in patch sides.
+    trees: Annotated[int, Meta(ge=0, le=64)] = 16
+    depth: Annotated[int, Meta(ge=0, le=5)] = 3
+    pyramid: Annotated[int, Meta(ge=1, le=3)] = 2
+    fisher_words: Annotated[int, Meta(ge=0, le=1024)] = 64
+    cost: Annotated[float, Meta(gt=0)] = 10.0
+
+    def __post_init__(self) -> None:
+        if not self.trees and not self.fisher_words:
+            raise ValueError("`trees` and `fisher_words` cannot both be 0")
+
+
 class TrainSettings(Settings, frozen=True):
     seed: Annotated[int, Meta(ge=0)] = 0
     validation_share: Annotated[float, Meta(gt=0, le=0.5)] = 0.15
     boxes: Literal["learnt", "components"] = "learnt"
     images: ImageSettings = field(default_factory=ImageSettings)
     signs: SignSettings = field(default_factory=SignSettings)
+    classifier: ClassifierSettings = field(default_factory=ClassifierSettings)
 
 
 class DetectSettings(Settings, frozen=True):

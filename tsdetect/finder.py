@@ -6,7 +6,7 @@ import numpy as np
 
 from tsdetect.config import DetectSettings
 from tsdetect.results import Evidence, Scan, timed
-from tsdetect.stages import boxes, features
+from tsdetect.stages import boxes, features, salience
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.stages.boxes import Found, Votes
 from tsdetect.stages.features import Level
@@ -29,6 +29,7 @@ class Finder:
     votes: Votes | None = None
     network: Network | None = None
     calibration: tuple[float, float] = (1.0, 0.0)  # Slope and offset of the log-odds.
+    salient_patches: int = 0  # What a paper's model was shown of each image; 0 is every patch.
 
     def find(
         self, image: np.ndarray, levels: list[Level], settings: DetectSettings, scan: Scan
@@ -46,10 +47,14 @@ class Finder:
         if self.gate and settings.gate:
             positions = self.gate(levels, settings.most_patches)
         else:
-            positions = [level.positions() for level in levels]
+            positions = salience.choose(levels, self.salient_patches)
         patch_boxes, descriptors = features.gather(levels, positions, self.colour)
         points = self.appearance.vocabulary.project(descriptors)
-        patches, selected = self.appearance.filter(patch_boxes, points)
+        assignment = self.appearance.vocabulary.assign(points, self.appearance.soft)
+        patches, selected = self.appearance.filter_assigned(patch_boxes, points, assignment)
+        if self.votes is None:
+            logits = self.appearance.classify(points, assignment)
+            scan.image_logits.update(zip(self.families, logits.tolist(), strict=True))
         scan.funnel["past_gate"] += len(points)
         scan.funnel["selected_words"] += selected
         scan.funnel["positive"] += len(patches.scores)
@@ -85,6 +90,10 @@ class Finder:
     def _connect(self, patches: Patches, settings: DetectSettings, scan: Scan) -> Found:
         with timed(scan.latency_ms, "spatial"):
             scores = self.verifiers.patch_scores(settings.verifier, patches)
+            if settings.verifier != "none":
+                for index, family in enumerate(self.families):
+                    own = scores[patches.families == index]
+                    scan.image_logits[family] = self.verifiers.image_logit(settings.verifier, own)
             kept = scores > 0
             _note(scan, patches, kept)
         with timed(scan.latency_ms, "boxes"):

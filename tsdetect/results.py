@@ -46,6 +46,7 @@ class Scan:
     latency_ms: dict[str, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
     funnel: dict[str, int] = field(default_factory=lambda: dict.fromkeys(FUNNEL, 0))
     evidence: list[Evidence] = field(default_factory=list)
+    image_logits: dict[str, float] = field(default_factory=dict)  # Of the paper's models only.
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import tsdetect
+from tsdetect.cli.classify import classify
 from tsdetect.cli.evaluate import evaluate
 from tsdetect.cli.inspect import inspect
 from tsdetect.cli.live import live
@@ -25,6 +26,7 @@ app.command()(live)
 app.command()(profile)
 app.command()(train)
 app.command()(evaluate)
+app.command()(classify)
 app.command()(inspect)
 
 

@@ -71,7 +71,14 @@ def train(
     cache = out.with_name(f"{out.name}.cache")
     with open_workshop(settings.train.seed, threads, cache, options.progress(quiet)) as shop:
         if classifier:
-            raise UsageError("soon")
+            from tsdetect.training.classifier import train_classifier
+
+            if base or boxes or drawings:
+                raise UsageError("--classifier takes none of --model, --boxes and --pictogram")
+            learnt = train_classifier(examples, settings, shop)
+            learnt.save(out)
+            if not quiet:
+                say(f"Classifier: {out} ({learnt.summary()})")
             return
         if known is None:
             model = pipeline.train(examples, settings, shop, pipeline.Extras(drawings))

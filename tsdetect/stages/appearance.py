@@ -59,7 +59,10 @@ class Appearance:
 
     def classify(self, points: np.ndarray, assignment: Assignment) -> np.ndarray:
         """The logit of each family for a whole bag of patches."""
-        blocks = fisher.encode(self.vocabulary, points, assignment)
+        return self.logits(fisher.encode(self.vocabulary, points, assignment))
+
+    def logits(self, blocks: np.ndarray) -> np.ndarray:
+        """The same, from the bag's raw Fisher vector."""
         unit = fisher.normalise(blocks, self.normalisation)[self.selected]
         return np.tensordot(self.weights, unit, 2) + self.biases
 

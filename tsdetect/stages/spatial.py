@@ -26,10 +26,11 @@ HISTOGRAM_SIDE = 8
 
 @dataclass(frozen=True)
 class Layout:
-    """`weights` is (word of p, word of q, dimension of phi)."""
+    """`weights` is (word of p, word of q, dimension of phi). `bias` is for a whole bag."""
 
     kind: Kind
     weights: np.ndarray
+    bias: float = 0.0
 
     def patch_scores(self, patches: Patches) -> np.ndarray:
         table = displacement_table(self.kind)

@@ -26,3 +26,9 @@ class Verifiers:
         """A candidate's score: the mean over its patches, or with no verifier their sum."""
         totals = np.bincount(groups, self.patch_scores(name, patches))
         return totals if name == "none" else totals / np.bincount(groups)
+
+    def image_logit(self, name: VerifierName, patch_scores: np.ndarray) -> float:
+        """A whole image's score, where the bags that were learnt from were whole images."""
+        if name == "ngram":
+            return float(patch_scores.max(initial=-np.inf))
+        return float(patch_scores.sum() + getattr(self, name).bias)

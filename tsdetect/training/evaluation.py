@@ -8,7 +8,8 @@ import numpy as np
 from msgspec import structs
 
 from tsdetect.detector import Detector
-from tsdetect.results import Detection
+from tsdetect.results import Detection, Scan
+from tsdetect.scoring import whole_image_scores
 from tsdetect.training import metrics
 from tsdetect.training.dataset import Example, label_matrix
 from tsdetect.training.metrics import Outcomes
@@ -35,28 +36,30 @@ def detect_all(
     alter: Callable[[np.ndarray], np.ndarray] = lambda image: image,
 ) -> list[list[Detection]]:
     """Every detection of every image, whatever its score: a curve needs them all."""
-    settings = structs.replace(detector.settings, threshold=0.0)
-    eager = Detector(detector.model, settings, only=detector.families)
+    eager = _eager(detector)
     return list(shop.map(lambda e: eager.detect(alter(read_image(e.path))), examples, title))
+
+
+def _eager(detector: Detector) -> Detector:
+    settings = structs.replace(detector.settings, threshold=0.0)
+    return Detector(detector.model, settings, only=detector.families)
 
 
 def image_scores(found: Sequence[Sequence[Detection]], families: Sequence[str]) -> np.ndarray:
     """Each image's best score for each family, or zero."""
-    rows = [
-        [
-            max((sign.score for sign in signs if sign.family == family), default=0.0)
-            for family in families
-        ]
-        for signs in found
-    ]
+    rows = [whole_image_scores(Scan(list(signs)), families) for signs in found]
     return np.array(rows).reshape(len(found), len(families))
 
 
 def evaluate(
-    found: Sequence[Sequence[Detection]], examples: Sequence[Example], families: Sequence[str]
+    found: Sequence[Sequence[Detection]],
+    examples: Sequence[Example],
+    families: Sequence[str],
+    scores: np.ndarray | None = None,
 ) -> dict[str, FamilyResult]:
     """Results for each of the families that the examples show."""
-    scores, labels = image_scores(found, families), label_matrix(examples, families)
+    scores = image_scores(found, families) if scores is None else scores
+    labels = label_matrix(examples, families)
     results = {}
     for index in np.flatnonzero(labels.any(axis=0)):
         family = families[index]
@@ -78,7 +81,13 @@ def evaluate(
 def measure(
     detector: Detector, examples: Sequence[Example], shop: Workshop
 ) -> dict[str, FamilyResult]:
-    return evaluate(detect_all(detector, examples, shop), examples, detector.families)
+    """Images are ranked by the scores that `tsdetect classify` prints."""
+    eager, families = _eager(detector), detector.families
+    scans = shop.map(lambda example: eager.scan(read_image(example.path)), examples, "Detecting")
+    found, scores = zip(
+        *((s.detections, whole_image_scores(s, families)) for s in scans), strict=True
+    )
+    return evaluate(found, examples, families, np.array(scores))
 
 
 def summarise(results: Mapping[str, FamilyResult], threshold: float) -> dict[str, Any]:

@@ -3,7 +3,7 @@
     minimise  sum_i log(1 + exp(-y_i (w . X_i + b))) + lambda R(w)
 
 R is the sum of the blocks' lengths (group), the sum of magnitudes (l1), or half the squared
-length (l2). A sparse penalty is solved on a working set that grows until no other block wants in.
+length (l2). A sparse penalty is solved on a working set that grows until nothing else wants in.
 """
 
 from collections.abc import Iterator, Sequence
@@ -18,6 +18,8 @@ from tsdetect.stages.kernel import kernel
 
 MOST_STEPS = 400
 TOLERANCE = 2e-4
+FIRST_SET = {"group": 16, "l1": 256}
+FEW_BAGS = 2000  # Up to here, l2 is solved in the space that the bags span.
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,29 @@ class Blocks:
         kept = self.values[rows], self.bags[rows], slots[self.groups[rows]]
         return Blocks(*kept, self.bag_count, len(groups))
 
+    def columns(self, chosen: np.ndarray) -> "Blocks":
+        """The dimensions with these rising flat numbers, each as a group of its own."""
+        groups, within = np.divmod(chosen, self.values.shape[1])
+        edges = np.searchsorted(groups, np.arange(self.group_count + 1))
+        values, rows, numbers = _columns(self.values, self.groups, edges, within)
+        return Blocks(values[:, None], self.bags[rows], numbers, self.bag_count, len(chosen))
+
+    def principal(self) -> tuple["Blocks", np.ndarray]:
+        """The bags on orthonormal axes of their span, and each axis as a sum of bags."""
+        gram = np.zeros((self.bag_count, self.bag_count))
+        for groups in np.array_split(np.arange(self.group_count), -(-self.group_count // 64)):
+            part = self.only(groups)
+            dense = np.zeros((self.bag_count, len(groups), self.values.shape[1]), np.float32)
+            dense[part.bags, part.groups] = part.values
+            dense = dense.reshape(self.bag_count, -1)
+            gram += dense @ dense.T
+        squares, vectors = np.linalg.eigh(gram)
+        real = squares > 1e-7 * squares[-1]
+        lengths, vectors = np.sqrt(squares[real]), vectors[:, real]
+        values = (vectors * lengths).astype(np.float32).reshape(-1, 1)
+        bags, axes = np.indices(vectors.shape).reshape(2, -1)
+        return Blocks(values, bags, axes, self.bag_count, len(lengths)), vectors / lengths
+
 
 @dataclass(frozen=True)
 class Linear:
@@ -65,6 +90,10 @@ def cross_validate(
     importance: np.ndarray | None = None,
 ) -> Linear:
     """Fit with the largest lambda whose held-out loss is within a standard error of the best."""
+    if penalty == "l2" and blocks.values.shape[1] > 1 and blocks.bag_count <= FEW_BAGS:
+        turned, axes = blocks.principal()
+        model = cross_validate(turned, labels, penalty, shares, folds, importance)
+        return Linear(blocks.weighted_sum(axes @ model.weights[:, 0]), model.bias)
     weights = np.ones(len(labels)) if importance is None else importance
     shares = sorted(shares, reverse=True)
     folds = min(folds, int(labels.sum()), int((~labels).sum()))
@@ -101,7 +130,9 @@ def path(
 def critical_lambda(
     blocks: Blocks, labels: np.ndarray, penalty: Penalty, counted: np.ndarray
 ) -> float:
-    """The smallest lambda that zeroes every weight; for l2, that of the group penalty."""
+    """The smallest lambda that zeroes every weight; l2 has none, and gets the loss's curvature."""
+    if penalty == "l2":
+        return float(np.einsum("ij,ij->i", blocks.values, blocks.values) @ counted[blocks.bags]) / 4
     return float(_pull(blocks, labels, penalty, counted, _prior(blocks, labels, counted)).max())
 
 
@@ -116,20 +147,25 @@ def solve(
 ) -> Linear:
     """The optimum for one lambda, where bag i counts `counted[i]` times."""
     model = start or _prior(blocks, labels, counted)
-    tried = model.weights.any(axis=1) | (penalty == "l2")
+    if penalty == "l2":
+        return _fista(blocks, labels, penalty, strength, counted, model, tolerance)
+    shape, restrict = model.weights.shape, blocks.columns if penalty == "l1" else blocks.only
+    units = model.weights.reshape(-1, 1) if penalty == "l1" else model.weights
+    tried = units.any(axis=1)
     solved = False
     while True:
         pull = np.where(tried, 0, _pull(blocks, labels, penalty, counted, model))
-        wanted = np.argsort(-pull)[: min((pull > strength).sum(), max(16, tried.sum()))]
+        wanted = np.flatnonzero(pull > strength)
+        wanted = wanted[np.argsort(-pull[wanted])[: max(FIRST_SET[penalty], tried.sum())]]
         if solved and not len(wanted):
             return model
         tried[wanted] = True
         active = np.flatnonzero(tried)
-        part = Linear(model.weights[active], model.bias)
-        part = _fista(blocks.only(active), labels, penalty, strength, counted, part, tolerance)
-        weights = np.zeros_like(model.weights)
-        weights[active] = part.weights
-        model, solved = Linear(weights, part.bias), True
+        part = Linear(units[active], model.bias)
+        part = _fista(restrict(active), labels, penalty, strength, counted, part, tolerance)
+        units = np.zeros_like(units)
+        units[active] = part.weights
+        model, solved = Linear(units.reshape(shape), part.bias), True
 
 
 def _prior(blocks: Blocks, labels: np.ndarray, counted: np.ndarray) -> Linear:
@@ -144,9 +180,9 @@ def _losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
 def _pull(
     blocks: Blocks, labels: np.ndarray, penalty: Penalty, counted: np.ndarray, model: Linear
 ) -> np.ndarray:
-    """For each block, the lambda below which it would leave zero."""
+    """For each block (under l1, each weight), the lambda below which it would leave zero."""
     slope = blocks.weighted_sum(counted * (expit(model.logits(blocks)) - labels))
-    return np.abs(slope).max(axis=1) if penalty == "l1" else np.linalg.norm(slope, axis=1)
+    return np.abs(slope).ravel() if penalty == "l1" else np.linalg.norm(slope, axis=1)
 
 
 def _shrink(weights: np.ndarray, amount: np.ndarray, penalty: Penalty) -> np.ndarray:
@@ -231,3 +267,21 @@ def _weighted_sum(
             for d in range(len(value)):
                 total[d] += weight * value[d]
     return out
+
+
+@kernel
+def _columns(
+    values: np.ndarray, groups: np.ndarray, edges: np.ndarray, within: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    most = (edges[groups + 1] - edges[groups]).sum()
+    out, rows, numbers = (
+        np.empty(most, np.float32),
+        np.empty(most, np.int64),
+        np.empty(most, np.int64),
+    )
+    count = 0
+    for i, group in enumerate(groups):
+        for column in range(edges[group], edges[group + 1]):
+            out[count], rows[count], numbers[count] = values[i, within[column]], i, column
+            count += out[count] != 0
+    return out[:count], rows[:count], numbers[:count]

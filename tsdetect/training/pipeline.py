@@ -106,7 +106,8 @@ def learn_paper_finder(first: FirstRound, families: tuple[str, ...]) -> Finder:
 
     bags = list(first.shop.map(bag, first.examples, "Positive patches"))
     verifiers = learn_verifiers(bags, len(appearance.selected), first.settings.folds, first.shop)
-    return Finder(families, first.features.colour, appearance, verifiers)
+    salient = first.settings.salient_patches
+    return Finder(families, first.features.colour, appearance, verifiers, salient_patches=salient)
 
 
 def finish(

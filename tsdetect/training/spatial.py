@@ -35,7 +35,7 @@ def learn_verifiers(
     images: Sequence[Bags], word_count: int, folds: int, shop: Workshop
 ) -> Verifiers:
     def learn(kind: spatial.Kind) -> spatial.Layout:
-        return learn_layout(images, word_count, kind, folds)[0]
+        return learn_layout(images, word_count, kind, folds)
 
     kinds: list[spatial.Kind] = ["fisher", "histogram"]
     fisher, histogram = shop.map(learn, kinds, "Spatial layouts")
@@ -59,13 +59,13 @@ def learn_ngrams(images: Sequence[Bags], word_count: int) -> ngrams.NgramVerifie
 
 def learn_layout(
     images: Sequence[Bags], word_count: int, kind: spatial.Kind, folds: int
-) -> tuple[spatial.Layout, float]:
-    """An l1 model over pairs of words, and its bias for a whole bag."""
+) -> spatial.Layout:
+    """An l1 model over pairs of words."""
     labels = np.concatenate([image.labels for image in images])
     shares = LAMBDAS if len(labels) < PLENTY else LAMBDAS[-1:]
     model = lasso.cross_validate(describe(images, word_count, kind), labels, "l1", shares, folds)
     size = spatial.displacement_table(kind).shape[1]
-    return spatial.Layout(kind, model.weights.reshape(word_count, word_count, size)), model.bias
+    return spatial.Layout(kind, model.weights.reshape(word_count, word_count, size), model.bias)
 
 
 def describe(images: Sequence[Bags], word_count: int, kind: spatial.Kind) -> lasso.Blocks:

@@ -1,0 +1,87 @@
+"""`tsdetect classify`"""
+
+import csv
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tsdetect.cli import options
+from tsdetect.cli.options import Config, Only, Quiet, Threads, Verifier, VerifierName, say
+from tsdetect.errors import TsdetectError, UsageError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+Scorer = Callable[["np.ndarray"], "np.ndarray"]
+
+
+def classify(
+    sources: Annotated[
+        list[Path],
+        typer.Argument(metavar="SOURCE...", help="Images, videos or folders.", readable=False),
+    ],
+    model: Annotated[
+        str, typer.Option(metavar="NAME|PATH", help="A shipped model, or a model or classifier.")
+    ] = "default",
+    every: Annotated[int, typer.Option(metavar="N", min=1, help="Take one video frame in N.")] = 1,
+    only: Only = None,
+    config: Config = None,
+    verifier: Verifier = None,
+    threads: Threads = None,
+    quiet: Quiet = False,
+) -> None:
+    """Print whole-image scores as CSV: a row per image or video, a column per family."""
+    from tsdetect.detector import limit_library_threads, usable_cores
+    from tsdetect.drive.classifying import score_files
+    from tsdetect.drive.sources import find_sources
+    from tsdetect.reports.exports import _as_text as as_text
+
+    columns, score = _load(model, config, verifier, only, quiet)
+    limit_library_threads()
+    found, errors = find_sources(sources)
+    for error in errors:
+        say(f"error: {error}", "red")
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    table, failed = csv.writer(sys.stdout, lineterminator="\n"), bool(errors)
+    table.writerow(["source", *map(as_text, columns)])
+    for row in score_files(found, score, every, threads or usable_cores()):
+        for warning in row.warnings:
+            say(f"warning: {row.path}: {warning}", "yellow")
+        if isinstance(row.scores, TsdetectError):
+            say(f"error: {row.scores}", "red")
+            failed = True
+        else:
+            table.writerow([as_text(str(row.path)), *(f"{value:.9f}" for value in row.scores)])
+            sys.stdout.flush()
+    if failed:
+        raise typer.Exit(1)
+
+
+def _load(
+    model: str,
+    config: str | None,
+    verifier: VerifierName | None,
+    only: list[str] | None,
+    quiet: bool,
+) -> tuple[Sequence[str], Scorer]:
+    from msgspec import structs
+
+    from tsdetect import archive, classifier
+    from tsdetect.model import locate_model
+    from tsdetect.scoring import whole_image_scores
+
+    path = locate_model(model)
+    if archive.kind_of(path) == classifier.KIND:
+        if config or verifier or only:
+            raise UsageError(f"{model} is a classifier; drop --config, --verifier and --only")
+        learnt = classifier.Classifier.load(path)
+        return learnt.classes, learnt.scores
+    detector = options.load_detector(
+        model, config=config, threshold=0.0, verifier=verifier, only=only, quiet=quiet
+    )
+    detector.settings = structs.replace(detector.settings, naming=False)
+    families = detector.families
+    return families, lambda image: whole_image_scores(detector.scan(image), families)
