@@ -23,7 +23,7 @@ from tsdetect.training.first_round import FirstRound
 from tsdetect.training.material import DOUBTFUL, Material, cut_signs
 from tsdetect.training.rendered import cut_grounds, render
 from tsdetect.training.second_round import learn_finder
-from tsdetect.training.spatial import Bags, learn_verifiers
+from tsdetect.training.spatial import Bags, learn_verifiers, whole_bag
 from tsdetect.training.workshop import Workshop
 
 FEWEST_IMAGES = 3
@@ -99,10 +99,7 @@ def learn_paper_finder(first: FirstRound, families: tuple[str, ...]) -> Finder:
     appearance = first.learn_appearance(families)
 
     def bag(example: Example) -> Bags:
-        patches = first.positive_patches(appearance, example)
-        count, label = len(patches.scores), np.array([bool(example.labels)])
-        lean = patches._replace(points=patches.points[:, :0].copy())
-        return Bags(lean, np.zeros(count, int), np.ones(count), label)
+        return whole_bag(first.positive_patches(appearance, example), bool(example.labels))
 
     bags = list(first.shop.map(bag, first.examples, "Positive patches"))
     verifiers = learn_verifiers(bags, len(appearance.selected), first.settings.folds, first.shop)

@@ -31,6 +31,12 @@ class Bags:
     labels: np.ndarray
 
 
+def whole_bag(patches: Patches, label: bool) -> Bags:
+    """An image as one bag. Its descriptors are dropped, as layouts do not need them."""
+    lean, count = patches._replace(points=patches.points[:, :0].copy()), len(patches.scores)
+    return Bags(lean, np.zeros(count, int), np.ones(count), np.array([label]))
+
+
 def learn_verifiers(
     images: Sequence[Bags], word_count: int, folds: int, shop: Workshop
 ) -> Verifiers:
