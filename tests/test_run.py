@@ -108,6 +108,10 @@ def test_names_that_look_like_a_protocol_or_are_not_text():
     for name in ("file:a.mp4", os.fsdecode(b"caf\xe9.mp4")):
         assert invoke("run", clip("a.mp4").rename(name)) == 0
         assert len(media.log(Path("runs", Path(name).stem))) == 15
+    photo(os.fsdecode(b"caf\xe9.jpg"))
+    for _ in range(2):
+        assert invoke("run", ".") == 0
+    assert len(list(Path("runs").glob("*/run.json"))) == 3
 
 
 def test_images_are_annotated_and_a_bad_one_is_told(capsys):

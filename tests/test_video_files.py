@@ -253,7 +253,8 @@ def test_any_kind_of_image_becomes_bgr(tmp_path, mode):
     assert (image.shape, image.dtype) == ((3, 5, 3), np.uint8)
 
 
-def test_bad_images_name_the_cause(tmp_path, capfd):
+@pytest.mark.filterwarnings("ignore:Image size")
+def test_bad_images_name_the_cause(tmp_path):
     png = cv2.imencode(".png", PLAIN[0])[1].tobytes()
     for content, cause in [
         (b"", "not an image"),

@@ -40,7 +40,7 @@ _time = partial(typer.Option, parser=_seconds, metavar="TIME")
 def run(
     sources: Annotated[
         list[Path],
-        typer.Argument(metavar="SOURCE...", help="Videos, images or folders.", readable=False),
+        typer.Argument(metavar="SOURCE", help="Videos, images or folders.", readable=False),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where results go.")] = Path("runs"),
     no_video: Annotated[

@@ -1,5 +1,7 @@
 """One source into its output folder: the same function on this machine and on a cluster."""
 
+import json
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,6 +9,7 @@ from pathlib import Path
 import av
 import cv2
 from filelock import FileLock
+from msgspec.structs import replace
 
 import tsdetect
 from tsdetect.detector import Detector
@@ -76,12 +79,11 @@ class _Job:
                 self.outcome.survey = _moved(survey, self.source.path)
                 return
             self._reopen_list()
-        record = self.outcome.record
-        record.position_notes = locate(
-            _moved(survey, self.path), self.gpx, self.settings.gpx_offset
-        )
+        record, survey = self.outcome.record, _moved(survey, self.path)
+        record.position_notes = locate(survey, self.gpx, self.settings.gpx_offset)
         record.position_key, record.finished = position_key, True
-        self._close(_moved(survey, self.source.path))
+        survey = _moved(survey, self.source.path)
+        self._close(survey)
         self.outcome.survey = survey
 
     def _detection_key(self) -> str:
@@ -109,8 +111,8 @@ class _Job:
             and (has_pictures or not self.settings.video)
             and not (self.settings.force or earlier.errors or self._lost(in_list=False))
         ):
-            with suppress(TsdetectError):
-                return load_survey(self.folder)
+            with suppress(TsdetectError, json.JSONDecodeError):
+                return _recoded(load_survey(self.folder), json.loads)
         return None
 
     def _lost(self, in_list: bool) -> bool:
@@ -146,7 +148,8 @@ class _Job:
 
     def _close(self, survey: Survey) -> None:
         record = self.outcome.record
-        save_survey(survey, self.folder)
+        # File names need not be valid UTF-8, which is all that a survey's file can hold.
+        save_survey(_recoded(survey, json.dumps), self.folder)
         write_sign_list(self.folder, {self.folder: survey})
         of_frames = record.files or folders.checksums(self.folder, FRAME_FILES)
         record.files = {name: value for name, value in of_frames.items() if not _is_of_list(name)}
@@ -168,8 +171,9 @@ def _stamp(path: Path) -> tuple[int, int] | None:
 
 def _moved(survey: Survey, path: Path) -> Survey:
     """Spell the survey's paths from `path`: the same source may be named in many ways."""
-    for sign in survey.signs:
-        if sign.image is not None:
-            sign.image = str(path / Path(sign.image).relative_to(survey.source))
-    survey.source = str(path)
-    return survey
+    return _recoded(survey, lambda old: str(path / Path(old).relative_to(survey.source)))
+
+
+def _recoded(survey: Survey, change: Callable[[str], str]) -> Survey:
+    signs = [replace(sign, image=sign.image and change(sign.image)) for sign in survey.signs]
+    return replace(survey, source=change(survey.source), signs=signs)

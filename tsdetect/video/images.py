@@ -23,7 +23,9 @@ def read_image(path: str | Path) -> np.ndarray:
     """The image as 8-bit BGR, turned upright by its EXIF orientation."""
     from PIL import Image, UnidentifiedImageError
 
-    unreadable = TsdetectError(f"{path}: not an image, or damaged. Save it again as JPEG or PNG.")
+    unreadable = TsdetectError(
+        f"{path}: not an image of a known kind, or damaged. Save it as JPEG or PNG."
+    )
     try:
         # Pillow reads just the header, so that a huge image is refused before it is decoded.
         with Image.open(path) as header:
