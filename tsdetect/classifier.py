@@ -135,10 +135,8 @@ class Classifier:
         if not self.validation_ap:
             return f"{line}; too few images to hold any out"
         worst = min(self.validation_ap, key=self.validation_ap.__getitem__)
-        mean, lowest = (
-            100 * np.mean([*self.validation_ap.values()]),
-            100 * self.validation_ap[worst],
-        )
+        mean = 100 * np.mean([*self.validation_ap.values()])
+        lowest = 100 * self.validation_ap[worst]
         return f"{line}; AP on held-out images: mean {mean:.1f}, lowest `{worst}` {lowest:.1f}"
 
     def save(self, path: Path) -> None:

@@ -1,0 +1,60 @@
+"""Rebuild the tables of docs/papers.md.
+
+python -m benchmarks.papers DATA                # every table; DATA holds gtsdb/ and gtsrb/
+python -m benchmarks.papers DATA --part model   # only the rows of the shipped model `weak`
+"""
+
+import argparse
+from importlib.util import find_spec
+from pathlib import Path
+
+from benchmarks.tables import ablation, layout, ngrams
+from benchmarks.tables.study import FAMILY
+from tsdetect.config import load_config
+from tsdetect.detector import limit_library_threads, usable_cores
+from tsdetect.training.dataset import read_dataset, restrict
+from tsdetect.training.workshop import Workshop
+
+PARTS = ("table1", "table2", "speed", "ablation", "model", "gtsrb", "gtsdb")
+
+
+def hog_baseline(paper: layout.Experiment) -> layout.Boxes | None:
+    if not find_spec("dlib"):
+        print("\nThe HOG row is left out; it needs `pip install tsdetect[benchmarks]`.")
+        return None
+    from benchmarks.tables import hog
+
+    inputs = paper.train, paper.test
+    return paper.shop.step("hog", inputs, layout.Boxes, lambda: hog.locate(*inputs, paper.shop))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--part", action="append", choices=PARTS, help="may be repeated")
+    parser.add_argument("--cache", type=Path, default=Path("runs/papers"), help="takes 15 GB")
+    parser.add_argument("--model", default="weak")
+    parser.add_argument("--threads", type=int, default=usable_cores())
+    options = parser.parse_args()
+    limit_library_threads()
+    shop = Workshop(threads=options.threads, cache=options.cache)
+    train, test = (read_dataset(options.data / "gtsdb" / side, True) for side in ("train", "test"))
+    danger = restrict(train, [FAMILY]), restrict(test, [FAMILY])
+    paper = layout.Experiment(load_config("paper"), *danger, shop)
+    parts = {
+        "table1": lambda: layout.classification(paper),
+        "table2": lambda: layout.localisation(paper, hog_baseline(paper)),
+        "speed": lambda: layout.speed(paper),
+        "ablation": lambda: ablation.towards_default(paper),
+        "model": lambda: ablation.shipped(options.model, test, shop),
+        "gtsrb": lambda: ngrams.compare(ngrams.gtsrb(options.data, shop)),
+        "gtsdb": lambda: ngrams.compare(ngrams.gtsdb(options.data, shop)),
+    }
+    for part in options.part or PARTS:
+        parts[part]()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,69 @@
+"""The paper's learning with each image assigned once, so that a table's rows share the work."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from tsdetect.config import ImageSettings
+from tsdetect.stages import features, fisher, salience
+from tsdetect.stages.appearance import Appearance
+from tsdetect.stages.vocabulary import Assignment
+from tsdetect.training import words
+from tsdetect.training.dataset import Example, label_matrix
+from tsdetect.training.first_round import FirstRound
+
+FAMILY = "danger"
+
+
+class Study(FirstRound):
+    def vector(self, example: Example) -> np.ndarray:
+        """The image's raw Fisher vector. Computing it also stores the image's assignment."""
+
+        def encode() -> np.ndarray:
+            _, points, assignment = self.assigned(example)
+            patches, found, posteriors = assignment
+            lean = Assignment(patches.astype(np.int32), found.astype(np.uint16), posteriors)
+            self.shop.step("assignment", self._key(example), Assignment, lambda: lean)
+            return fisher.encode(self.vocabulary, points, assignment)
+
+        return self.shop.step("vector", self._key(example), np.ndarray, encode)
+
+    def near(
+        self, example: Example, selected: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, Assignment]:
+        """`assigned`, less the patches that add nothing to the selected words' blocks."""
+        whole = self.shop.step(
+            "assignment", self._key(example), Assignment, lambda: self.assigned(example)[2]
+        )
+        levels, positions = self.read(example)
+        wanted = np.zeros(sum(map(len, positions)), bool)
+        wanted[whole.patches[np.isin(whole.words, selected, kind="table")]] = True
+        positions = salience.pick(positions, np.flatnonzero(wanted))
+        boxes, descriptors = features.gather(levels, positions, self.features.colour)
+        kept = np.flatnonzero(wanted[whole.patches])
+        patches = (np.cumsum(wanted) - 1)[whole.patches[kept]]
+        part = Assignment(patches, whole.words[kept].astype(np.int32), whole.posteriors[kept])
+        return boxes, self.vocabulary.project(descriptors), part
+
+    @cache  # noqa: B019
+    def model(self, settings: ImageSettings) -> Appearance:
+        """The appearance model under another penalty or normalisation."""
+        labels = label_matrix(self.examples, [FAMILY])
+
+        def learn() -> Appearance:
+            every = np.arange(len(self.vocabulary.priors))
+            vectors = self.shop.map(self.vector, self.examples, "Fisher vectors")
+            bags = [(every, fisher.normalise(raw, settings.normalisation)) for raw in vectors]
+            blocks = words.stack_bags(bags, len(every))
+            bags.clear()
+            return words.select_words(self.vocabulary, blocks, labels, settings, self.shop)
+
+        return self.shop.step("appearance", [self.key, settings, labels], Appearance, learn)
+
+    def logits(self, model: Appearance, examples: Sequence[Example]) -> np.ndarray:
+        return np.array([model.logits(raw)[0] for raw in self.shop.map(self.vector, examples)])
+
+    def _key(self, example: Example) -> list:
+        bag = self.features, self.settings.salient_patches, self.settings.soft
+        return [example.path, self.vocabulary.means, *bag]
