@@ -6,6 +6,7 @@ import numpy as np
 WIDTH, HEIGHT, TILE = 48, 32, 8
 TEXTURED = 2.0  # root mean square detail, in grey levels, below which a tile says nothing
 CONTINUES = 0.7
+CUT_TILES = 7  # more than one sign against a blank sky can touch
 # The likeness below which a frame is a cut, against the usual likeness of the frames before.
 USUAL, CUT_BELOW = (0.6, 0.9, 0.98), (0.2, 0.45, 0.6)
 
@@ -17,7 +18,7 @@ def thumbnail(image: np.ndarray) -> np.ndarray:
     return cv2.resize(grey, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
 
 
-def likeness(first: np.ndarray, second: np.ndarray) -> float | None:
+def likeness(first: np.ndarray, second: np.ndarray, least_tiles: int = 4) -> float | None:
     """Correlation of fine detail in the better tiles; None when there is too little to judge.
 
     Detail ignores exposure, and the sky-over-road layout that all drives share. Taking the better
@@ -26,7 +27,7 @@ def likeness(first: np.ndarray, second: np.ndarray) -> float | None:
     a, b = _detail(first), _detail(second)
     power_a, power_b = _tile_means(a * a), _tile_means(b * b)
     textured = np.minimum(power_a, power_b) > TEXTURED**2
-    if textured.sum() < 4:
+    if textured.sum() < least_tiles:
         return None
     correlation = _tile_means(a * b)[textured] / np.sqrt((power_a * power_b)[textured])
     return float(np.sort(correlation)[2 * len(correlation) // 3])
@@ -55,7 +56,7 @@ class CutFinder:
         if previous is None:
             self.first = self.latest
             return False
-        alike = likeness(previous, self.latest)
+        alike = likeness(previous, self.latest, CUT_TILES)
         if alike is None:
             return False
         usual, self._usual = self._usual, (self._usual + alike) / 2
