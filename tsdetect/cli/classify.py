@@ -37,7 +37,7 @@ def classify(
     from tsdetect.detector import limit_library_threads, usable_cores
     from tsdetect.drive.classifying import score_files
     from tsdetect.drive.sources import find_sources
-    from tsdetect.reports.exports import _as_text as as_text
+    from tsdetect.reports.exports import as_text
 
     columns, score = _load(model, config, verifier, only, quiet)
     limit_library_threads()

@@ -64,14 +64,14 @@ def _write_crops(out: Path, rows: list[Row], records: list[dict[str, Any]]) -> N
 
 
 def _write_csv(path: Path, records: list[dict[str, Any]]) -> None:
-    cells = [[_as_text(value) for value in record.values()] for record in records]
+    cells = [[as_text(value) for value in record.values()] for record in records]
     # Excel needs a byte-order mark to read accents; scripts are spared it when there are none.
     plain = all(str(cell).isascii() for line in cells for cell in line)
     with path.open("w", newline="", encoding="utf-8" if plain else "utf-8-sig") as file:
         csv.writer(file).writerows([COLUMNS, *cells])
 
 
-def _as_text(value: object) -> object:
+def as_text(value: object) -> object:
     """Keep a spreadsheet from running text as a formula, even one that splits at semicolons."""
     if isinstance(value, str):
         return re.sub(r"(^|;)(?=[\s\"]*[=+\-@])", r"\1'", value)
