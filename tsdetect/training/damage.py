@@ -34,6 +34,13 @@ def damage(image: np.ndarray, rng: np.random.Generator, strength: float = 1.0) -
     return image
 
 
+def through_colour_filter(image: np.ndarray) -> np.ndarray:
+    """What a Bayer sensor with plain interpolation makes of it: fine lines get coloured fringes."""
+    mosaic = image[..., 1].copy()
+    mosaic[::2, ::2], mosaic[1::2, 1::2] = image[::2, ::2, 2], image[1::2, 1::2, 0]
+    return cv2.cvtColor(mosaic, cv2.COLOR_BayerRGGB2BGR)
+
+
 def _streak(length: float, angle: float) -> np.ndarray:
     ys, xs = np.ogrid[-3:4, -3:4]
     along = xs * math.cos(angle) + ys * math.sin(angle)

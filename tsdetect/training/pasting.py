@@ -7,63 +7,11 @@ import numpy as np
 
 from tsdetect.results import Box
 from tsdetect.stages.kernel import kernel
+from tsdetect.training.restyling import centroid, restyle
+
+__all__ = ["paste", "restyle"]
 
 TAPS = 2
-
-
-def restyle(pictogram: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The same sign as another country might draw it.
-
-    The symbol's size, proportions and stroke change, and a red-bordered sign may swap its white
-    ground for yellow or the reverse. The outline stays.
-    """
-    height, width = pictogram.shape[:2]
-    solid = np.pad(pictogram[..., 3] > 127, 1).astype(np.uint8)
-    depth = cv2.distanceTransform(solid, cv2.DIST_L2, 3)[1:-1, 1:-1]
-    depth /= depth.max()
-    colours = _swap_ground(np.ascontiguousarray(pictogram[..., :3]), depth, rng)
-
-    stroke = rng.normal(0, 0.45)
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3, 3))
-    changed = (cv2.erode if stroke > 0 else cv2.dilate)(colours, disc)
-    share = min(abs(stroke) * max(height, width) / 128, 1)
-    colours = cv2.addWeighted(changed, share, colours, 1 - share, 0)
-
-    ys, xs = np.mgrid[:height, :width].astype(np.float32)
-    places = np.dstack([xs, ys])
-    centre = np.array(_centroid(pictogram), np.float32)
-    stretch = rng.normal(0, 0.06) + rng.normal(0, 0.045, 2)
-    wobble = rng.normal(0, 0.011 * width, (6, 6, 2)) + rng.normal(0, 0.012 * width, 2)
-    moves = cv2.resize(wobble.astype(np.float32), (width, height), interpolation=cv2.INTER_CUBIC)
-    moves *= np.clip(3 * depth - 0.5, 0, 1)[..., None]
-    moves += (places - centre) * stretch.astype(np.float32) * np.minimum(4 * depth, 1)[..., None]
-    places += moves
-    colours = cv2.remap(
-        colours, places[..., 0], places[..., 1], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
-    )
-    return np.dstack([colours, pictogram[..., 3]])
-
-
-def _swap_ground(colours: np.ndarray, depth: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    border, inside = colours[(depth > 0.05) & (depth < 0.2)], colours[depth > 0.3].astype(int)
-    ground = inside[(inside[:, 1] > 140) & (inside[:, 2] > 200)]
-    if not len(border) or len(ground) < 0.33 * len(inside):
-        return colours
-    _, border_green, border_red = np.median(border, axis=0)
-    if border_red < border_green + 80:
-        return colours
-    blue, green, _ = np.median(ground, axis=0)
-    if blue < 120 and rng.random() < 0.7:
-        colours = colours.copy()
-        colours[..., :2] = np.minimum(colours[..., 1] * (255 / green), colours[..., 2])[..., None]
-    elif blue >= 120 and rng.random() < 0.17:
-        colours = (colours * (rng.uniform(0, 0.25), rng.uniform(0.68, 0.9), 1)).astype(np.uint8)
-    return colours
-
-
-def _centroid(pictogram: np.ndarray) -> tuple[float, float]:
-    moments = cv2.moments(np.ascontiguousarray(pictogram[..., 3]))
-    return moments["m10"] / moments["m00"], moments["m01"] / moments["m00"]
 
 
 def paste(
@@ -72,10 +20,12 @@ def paste(
     centre: tuple[float, float],
     size: float,
     rng: np.random.Generator,
+    softness: float = 0.8,
 ) -> Box:
     """Draw the sign into `background`, about `size` pixels across, and return its tight box.
 
     The box takes in the sign's white rim, if it got one, and ends at the picture's edge.
+    `softness` is the most blur that the sign gets, in pixels.
     """
     while max(pictogram.shape[:2]) >= 3 * size and min(pictogram.shape[:2]) >= 4:
         pictogram = cv2.resize(pictogram, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
@@ -94,12 +44,12 @@ def paste(
 
     rim = rng.uniform(1.02, 1.1) if rng.random() < 0.65 else 1.0
     view = _view(pictogram, (x - left, y - top), size / rim, rng)
-    middle = np.array(_centroid(pictogram)) + 0.5
+    middle = np.array(centroid(pictogram)) + 0.5
     box = _draw(scene, np.ascontiguousarray(pictogram), view, middle, rim, paint, _shade(rng))
     # The lens that softened the scene must soften the sign, or sharpness would give it away.
     x0, y0, x1, y1 = (max(round(edge), 0) for edge in box)
     sign = scene[max(y0 - 1, 0) : y1 + 1, max(x0 - 1, 0) : x1 + 1]
-    sign[:] = cv2.GaussianBlur(sign, (5, 5), rng.uniform(0.3, 0.8))
+    sign[:] = cv2.GaussianBlur(sign, (5, 5), rng.uniform(0.3, softness))
     return box[0] + left, box[1] + top, box[2] + left, box[3] + top
 
 
@@ -123,7 +73,7 @@ def _paint(scene: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.
     """The 3x4 map from the drawing's colours to the scene's, and the colour that white takes."""
     light, backlit, fade, dull = rng.random(4).tolist()
     level = scene.mean() + 10
-    tint = ((scene + 10) / level) ** 0.3 * np.exp(rng.normal(0, 0.035, 3))
+    tint = ((scene + 10) / level) ** 0.3 * np.exp(rng.normal((0.03, 0, -0.02), 0.035))
     if backlit < 0.08 + 0.25 * (level > 150):
         white = tint * (30 + 70 * light) * (1.12, 1.0, 0.92)
     else:

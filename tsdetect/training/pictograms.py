@@ -67,7 +67,7 @@ def load_pictogram(path: Path | str, size: int = 128) -> np.ndarray:
     if image is None:
         raise TsdetectError(f"{path} is not a picture; give an SVG or PNG file")
     if image.dtype == np.uint16:
-        image = (image >> 8).astype(np.uint8)
+        image = (image // 256).astype(np.uint8)
     if image.ndim == 2 or image.shape[2] == 3:
         image = cv2.cvtColor(image, cv2.COLOR_GRAY2BGRA if image.ndim == 2 else cv2.COLOR_BGR2BGRA)
     if image[..., 3].min() == 255:

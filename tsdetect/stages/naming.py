@@ -1,0 +1,104 @@
+"""Name a detected sign, or decline to.
+
+A network maps the sign's window to a direction. Each known look of a sign is a prototype in that
+space, and a name's likeness is the cosine to its nearest prototype. The family's names compete in
+a softmax with one more rival of fixed likeness, "none of these", so a name needs to be both close
+and well ahead of the others.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tsdetect.errors import UsageError
+from tsdetect.stages.network import Network
+from tsdetect.stages.windows import box_windows
+
+WINDOW = 40
+CONFIDENCE = 0.8
+SAME_LOOK = 0.9
+
+
+@dataclass(frozen=True)
+class Namer:
+    """`names` and `families` have an entry for each row of `prototypes`.
+
+    An empty name marks a sign that is known but never reported.
+    """
+
+    network: Network
+    prototypes: np.ndarray
+    names: tuple[str, ...]
+    families: tuple[str, ...]
+    sharpness: float
+    unknown_likeness: float
+
+    def name(
+        self,
+        image: np.ndarray,
+        boxes: np.ndarray,
+        families: Sequence[str],
+        confidence: float = CONFIDENCE,
+    ) -> list[tuple[str | None, float]]:
+        """For each box, its family's best name and that name's score; None under `confidence`."""
+        if not len(families):
+            return []
+        directions = embed(self.network, box_windows(image, boxes, WINDOW, 0.0))
+        guesses = [self.guess(*pair) for pair in zip(directions, families, strict=True)]
+        return [(name if score >= confidence else None, score) for name, score in guesses]
+
+    def guess(self, direction: np.ndarray, family: str) -> tuple[str | None, float]:
+        if family not in self._by_family:
+            return None, 0.0
+        names, starts, prototypes = self._by_family[family]
+        likeness = np.maximum.reduceat(prototypes @ direction, starts)
+        odds = np.exp(self.sharpness * (likeness - self.unknown_likeness), dtype=np.float64)
+        first = int(names[0] == "")
+        best = first + int(odds[first:].argmax())
+        return names[best], float(odds[best] / (1 + odds.sum()))
+
+    def with_look(self, prototype: np.ndarray, name: str, family: str) -> "Namer":
+        """A namer that also calls this look `name`, as it does an unnamed sign that matches."""
+        if not name.strip():
+            raise UsageError("a sign's name cannot be empty")
+        names = list(self.names)
+        for row in np.flatnonzero(self.prototypes @ prototype > SAME_LOOK):
+            if self.families[row] != family or names[row] == name:
+                continue
+            # Two names for one look would share its score, and neither would ever be reported.
+            if names[row]:
+                raise UsageError(
+                    f"{name} looks the same as {names[row]}, which the model already names; "
+                    "use that name, or a drawing that differs"
+                )
+            names[row] = name
+        prototypes = np.vstack([self.prototypes, prototype]).astype(np.float32)
+        return replace(
+            self, prototypes=prototypes, names=(*names, name), families=(*self.families, family)
+        )
+
+    def names_by_family(self) -> dict[str, list[str]]:
+        """The names that can be reported."""
+        return {family: list(filter(None, entry[0])) for family, entry in self._by_family.items()}
+
+    @cached_property
+    def _by_family(self) -> dict[str, tuple[list[str], np.ndarray, np.ndarray]]:
+        """Sorted names, the first row of each, and the prototypes in that order."""
+        tables = {}
+        names, families = np.array(self.names), np.array(self.families)
+        for family in dict.fromkeys(families[names != ""].tolist()):
+            rows = np.flatnonzero(families == family)
+            rows = rows[np.argsort(names[rows], kind="stable")]
+            distinct, starts = np.unique(names[rows], return_index=True)
+            tables[family] = distinct.tolist(), starts, self.prototypes[rows]
+        return tables
+
+
+def embed(network: Network, windows: np.ndarray) -> np.ndarray:
+    return unit_rows(network(windows))
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.sqrt((vectors * vectors).sum(axis=-1, keepdims=True) + 1e-12)
