@@ -34,15 +34,18 @@ def main() -> None:
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("--part", action="append", choices=PARTS, help="may be repeated")
-    parser.add_argument("--cache", type=Path, default=Path("runs/papers"), help="takes 15 GB")
+    parser.add_argument("--cache", type=Path, default=Path("runs/papers"), help="takes 25 GB")
+    parser.add_argument("--negatives", type=int, help="most training frames with no danger sign")
     parser.add_argument("--model", default="weak")
     parser.add_argument("--threads", type=int, default=usable_cores())
     options = parser.parse_args()
     limit_library_threads()
     shop = Workshop(threads=options.threads, cache=options.cache)
     train, test = (read_dataset(options.data / "gtsdb" / side, True) for side in ("train", "test"))
-    danger = restrict(train, [FAMILY]), restrict(test, [FAMILY])
-    paper = layout.Experiment(load_config("paper"), *danger, shop)
+    danger = restrict(train, [FAMILY])
+    negatives = [example for example in danger if not example.labels][: options.negatives]
+    taken = [example for example in danger if example.labels or example in negatives]
+    paper = layout.Experiment(load_config("paper"), danger, taken, restrict(test, [FAMILY]), shop)
     parts = {
         "table1": lambda: layout.classification(paper),
         "table2": lambda: layout.localisation(paper, hog_baseline(paper)),

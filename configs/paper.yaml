@@ -3,7 +3,7 @@
 # docs/papers.md lists the lines that give each of the other rows.
 features:
   patch_sizes: [16, 24, 32, 40]
-  stride: 2  # Sixteenths of a patch.
+  stride: 2  # Pixels of a 16 px patch: an eighth of it.
   colour: false
 train:
   boxes: components

@@ -1,4 +1,4 @@
-"""`tsdetect classify` with an n-gram classifier, a model of the paper's kind, and a shipped model."""
+"""`tsdetect classify` with an n-gram classifier, a paper's model and a shipped one."""
 
 import csv
 import io

@@ -1,5 +1,7 @@
 """Words, Fisher vectors and patch scores, against scikit-image and their definitions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +9,8 @@ from hypothesis import strategies as st
 from skimage.feature import fisher_vector
 from sklearn.mixture import GaussianMixture
 
-from tsdetect.stages import fisher
+from tsdetect.config import FeatureSettings
+from tsdetect.stages import features, fisher, salience
 from tsdetect.stages.appearance import Appearance
 from tsdetect.stages.vocabulary import NEGLIGIBLE, RIVALS, Assignment, Vocabulary
 
@@ -129,3 +132,16 @@ def test_the_direct_difference_is_its_definition(normalisation):
 @pytest.mark.parametrize("normalisation", ["global", "intra"])
 def test_gradient_scores_follow_the_direct_difference(normalisation):
     assert np.corrcoef(*patch_scores(normalisation, "gradient"))[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("salient", [50, 0])
+def test_patches_projected_in_parts_are_those_projected_at_once(salient):
+    rng = np.random.default_rng(0)
+    levels = features.extract(rng.integers(0, 256, (200, 260, 3), np.uint8), FeatureSettings())
+    positions = salience.choose(levels, salient)
+    centre, basis = rng.random(160, np.float32), rng.random((160, SIZE), np.float32)
+    vocabulary = replace(mixture(2)[0], centre=centre, basis=basis)
+    boxes, descriptors = features.gather(levels, positions, True)
+    found, points = vocabulary.gather(levels, positions, True)
+    assert np.array_equal(found, boxes)
+    assert np.allclose(points, (descriptors - centre) @ basis, atol=1e-4)

@@ -1,4 +1,4 @@
-"""From the paper's settings to the default ones, one change at a time, on danger signs."""
+"""From the paper's settings to the default ones, on danger signs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,12 +19,13 @@ from tsdetect.training.workshop import Workshop
 
 STEPS = {
     "The paper's settings": {},
-    "Stride 1/4, hard assignment": {
+    "Salient patches and vocabulary, stride 1/4, hard assignment": {
         "features": {"stride": 4},
-        "train": {"images": {"soft": False, "samples": 150_000, "em_rounds": 4}},
+        "train": {
+            "images": {"salient_patches": 2500, "soft": False, "samples": 150_000, "em_rounds": 4}
+        },
     },
-    "+ colour": {"features": {"colour": True}},
-    "+ salient patches and vocabulary": {"train": {"images": {"salient_patches": 2500}}},
+    "+ colour descriptors": {"features": {"colour": True}},
 }
 
 

@@ -37,16 +37,17 @@ class Experiment:
     """One config's models. Boxes in the examples serve only to score the test images."""
 
     config: Config
+    unlabelled: Sequence[Example]  # For the vocabulary.
     train: Sequence[Example]
     test: Sequence[Example]
     shop: Workshop
 
     @cached_property
     def study(self) -> Study:
-        return Study(self.train, self.config.features, self.config.train.images, self.shop)
+        return Study(self.unlabelled, self.config.features, self.config.train.images, self.shop)
 
     def model(self, **changes: object) -> Appearance:
-        return self.study.model(structs.replace(self.config.train.images, **changes))
+        return self.study.model(structs.replace(self.config.train.images, **changes), self.train)
 
     def positives(self, model: Appearance, examples: Sequence[Example]) -> list[Patches]:
         def find(example: Example) -> Patches:

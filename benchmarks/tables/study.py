@@ -1,12 +1,11 @@
 """The paper's learning with each image assigned once, so that a table's rows share the work."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 
 from tsdetect.config import ImageSettings
-from tsdetect.stages import features, fisher, salience
+from tsdetect.stages import fisher, salience
 from tsdetect.stages.appearance import Appearance
 from tsdetect.stages.vocabulary import Assignment
 from tsdetect.training import words
@@ -40,26 +39,25 @@ class Study(FirstRound):
         wanted = np.zeros(sum(map(len, positions)), bool)
         wanted[whole.patches[np.isin(whole.words, selected, kind="table")]] = True
         positions = salience.pick(positions, np.flatnonzero(wanted))
-        boxes, descriptors = features.gather(levels, positions, self.features.colour)
+        boxes, points = self.vocabulary.gather(levels, positions, self.features.colour)
         kept = np.flatnonzero(wanted[whole.patches])
         patches = (np.cumsum(wanted) - 1)[whole.patches[kept]]
         part = Assignment(patches, whole.words[kept].astype(np.int32), whole.posteriors[kept])
-        return boxes, self.vocabulary.project(descriptors), part
+        return boxes, points, part
 
-    @cache  # noqa: B019
-    def model(self, settings: ImageSettings) -> Appearance:
+    def model(self, settings: ImageSettings, examples: Sequence[Example]) -> Appearance:
         """The appearance model under another penalty or normalisation."""
-        labels = label_matrix(self.examples, [FAMILY])
+        labels = label_matrix(examples, [FAMILY])
 
         def learn() -> Appearance:
             every = np.arange(len(self.vocabulary.priors))
-            vectors = self.shop.map(self.vector, self.examples, "Fisher vectors")
+            vectors = self.shop.map(self.vector, examples, "Fisher vectors")
             bags = [(every, fisher.normalise(raw, settings.normalisation)) for raw in vectors]
             blocks = words.stack_bags(bags, len(every))
             bags.clear()
             return words.select_words(self.vocabulary, blocks, labels, settings, self.shop)
 
-        return self.shop.step("appearance", [self.key, settings, labels], Appearance, learn)
+        return self.shop.step("appearance", [self.key, settings, examples], Appearance, learn)
 
     def logits(self, model: Appearance, examples: Sequence[Example]) -> np.ndarray:
         return np.array([model.logits(raw)[0] for raw in self.shop.map(self.vector, examples)])

@@ -21,7 +21,7 @@ def accumulate(
 ) -> np.ndarray:
     """`count` blocks, where entry i of the assignment adds to block `rows[i]`."""
     blocks = np.zeros((count, 2 * points.shape[1] + 1), np.float32)
-    mixture = vocabulary.priors, vocabulary.means, vocabulary.variances
+    mixture = vocabulary.priors, vocabulary.means, vocabulary.sharpness
     _accumulate(points, *assignment, rows.astype(np.int64), *mixture, blocks)
     return blocks
 
@@ -65,16 +65,16 @@ def _accumulate(
     rows: np.ndarray,
     priors: np.ndarray,
     means: np.ndarray,
-    variances: np.ndarray,
+    sharpness: np.ndarray,
     blocks: np.ndarray,
 ) -> None:
     size = points.shape[1]
     for i in range(len(patches)):
-        point, mean, variance = points[patches[i]], means[words[i]], variances[words[i]]
+        point, mean, gain = points[patches[i]], means[words[i]], sharpness[words[i]]
         block, weight = blocks[rows[i]], posteriors[i] / np.sqrt(priors[words[i]])
         first, second = block[1 : 1 + size], block[1 + size :]
         block[0] += weight
         for d in range(size):
-            z = (point[d] - mean[d]) / np.sqrt(variance[d])
+            z = (point[d] - mean[d]) * gain[d]
             first[d] += weight * z
             second[d] += weight * (z * z - np.float32(1)) * np.float32(0.5**0.5)

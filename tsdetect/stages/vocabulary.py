@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tsdetect.stages import features
 from tsdetect.stages.kernel import kernel
 
 CHUNK = 512  # Patches per matrix product, so that their likelihoods stay in cache.
+DESCRIBED = 2048  # Descriptors that exist at a time, for the same reason.
 LANES = 64  # Words are padded to a multiple of this, and searched that many at a time.
 RIVALS = 7  # Soft assignment keeps this many words beside the best,
 NEGLIGIBLE = 7.0  # and none whose log-likelihood is this far behind it.
@@ -33,6 +35,24 @@ class Vocabulary:
     def project(self, descriptors: np.ndarray) -> np.ndarray:
         return (descriptors - self.centre) @ self.basis
 
+    def gather(
+        self, levels: list[features.Level], positions: list[np.ndarray], colour: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Boxes and projected descriptors of the chosen patches of each level."""
+        count, done = sum(map(len, positions)), 0
+        if count <= DESCRIBED:
+            boxes, descriptors = features.gather(levels, positions, colour)
+            return boxes, self.project(descriptors)
+        boxes, points = (np.empty((count, size), np.float32) for size in (4, self.basis.shape[1]))
+        for level, chosen in zip(levels, positions, strict=True):
+            for at in np.split(chosen, range(DESCRIBED, len(chosen), DESCRIBED)):
+                rows, done = slice(done, done + len(at)), done + len(at)
+                boxes[rows], points[rows] = (
+                    level.boxes(at),
+                    self.project(level.describe(at, colour)),
+                )
+        return boxes, points
+
     def assign(self, points: np.ndarray, soft: bool = False) -> Assignment:
         """The posterior over words of each projected patch: one word, or the likely few."""
         count = len(points)
@@ -46,8 +66,12 @@ class Vocabulary:
                 _soften(likelihoods, words[rows], posteriors[rows])
         if not soft:
             return Assignment(np.arange(count), words[:, 0], np.ones(count, np.float32))
-        ranks, patches = np.nonzero(posteriors.T)
-        return Assignment(patches.copy(), words[patches, ranks], posteriors[patches, ranks])
+        return Assignment(*_entries(words, posteriors))
+
+    @cached_property
+    def sharpness(self) -> np.ndarray:
+        """One over the deviations."""
+        return 1 / np.sqrt(self.variances)
 
     @cached_property
     def _quadratic(self) -> np.ndarray:
@@ -95,3 +119,20 @@ def _soften(likelihoods: np.ndarray, words: np.ndarray, posteriors: np.ndarray) 
                     if weight > share[weakest]:
                         words[i, weakest], share[weakest] = k, weight
         share /= share.sum()
+
+
+@kernel
+def _entries(
+    words: np.ndarray, posteriors: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The first column, then what is not zero in the others, patch by patch."""
+    count, total = len(words), np.count_nonzero(posteriors)
+    patches, found = np.empty(total, np.int64), np.empty(total, np.int32)
+    shares = np.empty(total, np.float32)
+    for i in range(len(words)):
+        patches[i], found[i], shares[i] = i, words[i, 0], posteriors[i, 0]
+        for rank in range(1, words.shape[1]):
+            if posteriors[i, rank] != 0:
+                patches[count], found[count], shares[count] = i, words[i, rank], posteriors[i, rank]
+                count += 1
+    return patches, found, shares

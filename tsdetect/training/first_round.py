@@ -40,8 +40,7 @@ class FirstRound:
         if example in self._assigned:
             boxes, points, assignment = self._assigned[example]
             return boxes, points.astype(np.float32), assignment
-        boxes, descriptors = features.gather(*self.read(example), self.features.colour)
-        points = self.vocabulary.project(descriptors)
+        boxes, points = self.vocabulary.gather(*self.read(example), self.features.colour)
         if not self.settings.salient_patches:  # All patches of all images would not fit in memory.
             return boxes, points, self.vocabulary.assign(points, self.settings.soft)
         points = points.astype(np.float16)

@@ -62,8 +62,8 @@ class Blocks:
             part = self.only(groups)
             dense = np.zeros((self.bag_count, len(groups), self.values.shape[1]), np.float32)
             dense[part.bags, part.groups] = part.values
-            dense = dense.reshape(self.bag_count, -1)
-            gram += dense @ dense.T
+            flat = dense.reshape(self.bag_count, -1)
+            gram += flat @ flat.T
         squares, vectors = np.linalg.eigh(gram)
         real = squares > 1e-7 * squares[-1]
         lengths, vectors = np.sqrt(squares[real]), vectors[:, real]
@@ -151,7 +151,7 @@ def solve(
         return _fista(blocks, labels, penalty, strength, counted, model, tolerance)
     shape, restrict = model.weights.shape, blocks.columns if penalty == "l1" else blocks.only
     units = model.weights.reshape(-1, 1) if penalty == "l1" else model.weights
-    tried = units.any(axis=1)
+    tried = np.asarray(units.any(axis=1))
     solved = False
     while True:
         pull = np.where(tried, 0, _pull(blocks, labels, penalty, counted, model))
