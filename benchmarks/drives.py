@@ -115,7 +115,7 @@ def main() -> None:
     parser.add_argument("--pictograms", type=Path, help="folder of Mapillary's sign SVGs")
     parser.add_argument("--videos", type=Path, default=Path("runs/drives"), help="kept for reuse")
     parser.add_argument("--signs", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=1000, help="settings were chosen below 1000")
+    parser.add_argument("--seed", type=int, default=2000, help="settings were chosen below 2000")
     parser.add_argument("--every", type=int, default=1)
     arguments, options = parser.parse_known_args()
     total, errors, seed = Counter(), [], arguments.seed

@@ -2,6 +2,7 @@ from collections import Counter
 from dataclasses import replace
 
 import cv2
+import fakes
 import msgspec
 import numpy as np
 import pytest
@@ -88,6 +89,14 @@ def test_noisy_drives_are_listed_once():
     assert total["named wrong"] == 0
 
 
+def test_a_distant_speck_that_is_lost_and_found_is_one_sign():
+    drive, tracker = Drive([RoadSign(FIFTY, 90, 3, 2.3)], 10, 9, rate=10), Tracker()
+    for time in drive.times:
+        boxes = [] if 1 < time < 6 else drive.boxes(time).values()
+        tracker.update(BLANK, time, [replace(STOP, box=box) for box in boxes])
+    assert len(tracker.finish()) == 1
+
+
 def test_a_flicker_is_no_sign_even_after_a_stall():
     tracker = Tracker()
     for frame in range(60):
@@ -106,6 +115,13 @@ def test_only_a_cut_resets(change, signs):
     for frame in range(30):
         tracker.update(before if frame < 15 else after, frame / 30, [STOP])
     assert len(tracker.finish()) == signs
+
+
+def test_a_lone_sign_against_the_sky_is_no_cut():
+    tracker, detector = Tracker(), fakes.FakeDetector()
+    for frame, image in enumerate(fakes.drive()):
+        tracker.update(image, frame / 30, detector.detect(image))
+    assert [sign.track for sign in tracker.finish()] == [1]
 
 
 def test_drawn_boxes_are_steadier_than_detections_and_do_not_lag():

@@ -5,10 +5,11 @@ import numpy as np
 
 WIDTH, HEIGHT, TILE = 48, 32, 8
 TEXTURED = 2.0  # root mean square detail, in grey levels, below which a tile says nothing
-CONTINUES = 0.7
+STRONGEST = 5.0  # grey levels of detail, so that a wiper's edge cannot outweigh the scene
+CONTINUES = 0.6
 CUT_TILES = 7  # more than one sign against a blank sky can touch
 # The likeness below which a frame is a cut, against the usual likeness of the frames before.
-USUAL, CUT_BELOW = (0.6, 0.9, 0.98), (0.2, 0.45, 0.6)
+USUAL, CUT_BELOW = (0.6, 0.88, 0.97), (0.15, 0.33, 0.5)
 
 
 def thumbnail(image: np.ndarray) -> np.ndarray:
@@ -27,6 +28,7 @@ def likeness(first: np.ndarray, second: np.ndarray, least_tiles: int = 4) -> flo
     a, b = _detail(first), _detail(second)
     power_a, power_b = _tile_means(a * a), _tile_means(b * b)
     textured = np.minimum(power_a, power_b) > TEXTURED**2
+    textured[-1] = False  # The bonnet and the camera's caption are alike in all its clips.
     if textured.sum() < least_tiles:
         return None
     correlation = _tile_means(a * b)[textured] / np.sqrt((power_a * power_b)[textured])
@@ -36,7 +38,7 @@ def likeness(first: np.ndarray, second: np.ndarray, least_tiles: int = 4) -> flo
 def _detail(small: np.ndarray) -> np.ndarray:
     # Across rows only: horizons and bonnets lie at the same height in unrelated scenes.
     grey = small.reshape(HEIGHT, WIDTH).astype(np.float32)
-    return grey - cv2.blur(grey, (5, 1))
+    return np.clip(grey - cv2.blur(grey, (5, 1)), -STRONGEST, STRONGEST)
 
 
 def _tile_means(values: np.ndarray) -> np.ndarray:

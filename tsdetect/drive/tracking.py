@@ -38,6 +38,7 @@ OTHER_NAME_COST = 5.0
 SAME_PLACE = 0.4  # intersection over union
 STEADY_WITHIN = 0.05  # of its size: how far a drawn box may be from the detected one
 LEGIBLE_SIZE = 64.0  # pixels, above which a sign is no easier to name
+SPECK_SIZE, SPECK_SHARE = 14.0, 0.02  # a box under both, in pixels and of the frame's width
 BEST_SCORES = 5
 
 
@@ -130,6 +131,9 @@ class Track:
 
     def has_proved_itself(self, interval: float) -> bool:
         """Seen often and long enough. Where frames are far apart, fewer sightings must do."""
+        # A speck in the distance is easily lost behind nearer signs, and would be listed twice.
+        if box_size(self.latest.box) < min(SPECK_SIZE, SPECK_SHARE * self.frame[0]):
+            return False
         needed = 3 if interval < 0.3 else 2 if interval < 0.9 else 1
         return self.sightings >= needed and self.sightings * interval >= CONFIRM_AFTER
 
