@@ -46,11 +46,12 @@ def _arrangement(
 
 @dataclass(frozen=True)
 class NgramCoder:
-    """Counts of every n-gram in every cell of a spatial pyramid, rooted and of unit length."""
+    """Counts of every n-gram in every cell of a spatial pyramid, rooted, of length `weight`."""
 
     codebook: Vocabulary
     trees: Trees
     pyramid: int
+    weight: float
 
     @property
     def length(self) -> int:
@@ -63,7 +64,7 @@ class NgramCoder:
             cell = (4**level - 1) // 3 + row * 2**level + column
             keys.append(paths + cell[:, None] * self.trees.path_count)
         indices, counts = np.unique(keys, return_counts=True)
-        return indices, np.sqrt(counts / max(counts.sum(), 1))
+        return indices, self.weight * np.sqrt(counts / max(counts.sum(), 1))
 
 
 @dataclass(frozen=True)

@@ -61,11 +61,11 @@ class ImageSettings(WordSettings, frozen=True):
 class SignSettings(WordSettings, frozen=True):
     """The second round, whose bags are the signs that the first found, and their look-alikes."""
 
-    words: Annotated[int, Meta(ge=2)] = 256
+    words: Annotated[int, Meta(ge=2)] = 128
     dimensions: Annotated[int, Meta(ge=1, le=128)] = 48
     samples: Count = 80_000
     lambdas: Annotated[tuple[Annotated[float, Meta(gt=0)], ...], Meta(min_length=1)] = (
-        *(0.25, 0.15),
+        *(0.1, 0.07),
     )
     patch_score: PatchScore = "alone"
     examples: Annotated[int, Meta(ge=256)] = 12_000
@@ -92,6 +92,7 @@ class ClassifierSettings(Settings, frozen=True):
     pyramid: Annotated[int, Meta(ge=1, le=3)] = 2
     fisher_words: Annotated[int, Meta(ge=0, le=1024)] = 64
     cost: Annotated[float, Meta(gt=0)] = 10.0
+    weight: Annotated[float, Meta(gt=0)] = 1.0  # Length of the n-grams' vector; Fisher's is 1.
 
     def __post_init__(self) -> None:
         if not self.trees and not self.fisher_words:
@@ -109,7 +110,7 @@ class TrainSettings(Settings, frozen=True):
 
 class DetectSettings(Settings, frozen=True):
     threshold: Share = 0.5
-    verifier: VerifierName = "fisher"
+    verifier: VerifierName = "ngram"
     gate: bool = True
     most_patches: Count = 1000
     most_candidates: Count = 32

@@ -24,7 +24,8 @@ from tsdetect.training.dataset import (
 from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import find_images, read_image
 
-START = {"words": 128, "spacing": 0.5, "trees": 16, "depth": 3, "pyramid": 2, "cost": 10.0}
+START: dict[str, Any] = {"words": 128, "spacing": 0.5, "trees": 16, "depth": 3, "pyramid": 2}
+START |= {"fisher_words": 64, "cost": 10.0, "weight": 1.0}
 # A method's fixed settings, then the changes that are tried in turn and kept if they help.
 METHODS: dict[str, tuple[dict[str, Any], list[tuple[str, Any]]]] = {
     "Bag of words": (
@@ -32,7 +33,7 @@ METHODS: dict[str, tuple[dict[str, Any], list[tuple[str, Any]]]] = {
         [("words", 512), ("words", 1024), ("pyramid", 1), ("pyramid", 3), ("cost", 1.0)],
     ),
     "Fisher vector": (
-        {"trees": 0, "fisher_words": 64},
+        {"trees": 0},
         [("fisher_words", 32), ("fisher_words", 128), ("fisher_words", 256), ("cost", 1.0)],
     ),
     "N-grams": (
@@ -124,7 +125,8 @@ def compare(task: Task) -> None:
     chosen = {name: task.tune(*method) for name, method in METHODS.items()}
     for name in "Bag of words", "N-grams":
         words = chosen["Fisher vector"].fisher_words
-        chosen[f"{name} + Fisher vector"] = structs.replace(chosen[name], fisher_words=words)
+        both = structs.asdict(chosen[name]) | {"fisher_words": words, "cost": START["cost"]}
+        chosen[f"{name} + Fisher vector"] = task.tune(both, [("weight", 0.3)])
     margins = {name: task.margins(chosen[name], task.train, task.test) for name in chosen}
     labels = task.labels(task.test)
 
@@ -136,6 +138,7 @@ def compare(task: Task) -> None:
         keys = ["words", "pyramid"] * bool(settings.trees)
         keys += ["trees", "depth", "spacing"] * bool(settings.trees and settings.depth)
         keys += ["fisher_words"] * bool(settings.fisher_words)
+        keys += ["weight"] * bool(settings.trees and settings.fisher_words)
         described = ", ".join(f"{key} {getattr(settings, key):g}" for key in [*keys, "cost"])
         scores = task.validate(settings), task.score(margins[name], labels)
         change = "-" if name == "Fisher vector" else interval(rise, len(labels))
