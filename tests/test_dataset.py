@@ -31,7 +31,7 @@ def labels_of(path, **options):
         "image,labels\na.png,stop;no-entry\nb.png,stop\nc.png,\n",
         '\ufeffImage;Labels\r\na.png;"Stop; No Entry"\r\n;\r\n\r\nb.png; STOP \r\nc.png;\r\n',
         "a.png;stop, no-entry\nb.png;stop\nc.png;\n",
-        "My signs, May;;\n\nlabel;file;note\nstop;a.png;x\nno_entry;a.png;\nstop;b.png;\n;c.png;dark\n",
+        "Signs, May\n\nlabel;file;note\nstop;a.png;x\nno_entry;a.png;\nstop;b.png;\n;c.png;x\n",
         "file\tstop\tno-entry\na.png\t1\t1\nb.png\tyes\t0\nc.png\t0\t\n",
     ],
 )

@@ -13,7 +13,7 @@ from tsdetect.training import boosting
 def random_forest(rng, trees, floor=0):
     inputs = rng.integers(0, INPUTS, (trees, 3), np.int32)
     thresholds = rng.integers(0, 60, (trees, 3), np.uint8)
-    return Forest(inputs, thresholds, rng.integers(-31, 32, (trees, 4), np.int16), floor)
+    return Forest(inputs, thresholds, rng.integers(-31, 32, (trees, 4), np.int8), floor)
 
 
 def slow_score(forest, values):

@@ -40,7 +40,7 @@ def scene(rng, families):
         ends = rng.integers(0, 256, (2, 2)).tolist()
         colour = (rng.integers(40, 200) + rng.integers(-25, 25, 3)).tolist()
         cv2.line(image, *ends, colour, int(rng.integers(1, 7)), cv2.LINE_AA)
-    places = [(64 + 128 * i, 96) + rng.integers(-30, 30, 2) for i in rng.permutation(2)]
+    places = [np.add((64 + 128 * i, 96), rng.integers(-30, 30, 2)) for i in rng.permutation(2)]
     return image, {
         family: draw_sign(image, family, *place.tolist(), int(rng.integers(11, 24)))
         for family, place in zip(families, places, strict=False)
@@ -108,7 +108,7 @@ def test_moving_every_box_changes_nothing_nor_does_an_interruption(home, tmp_pat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(second_round, "learn_network", interrupt)
+        patch.setattr(second_round, "learn_networks", interrupt)
         assert train(home, moved, out, "--threads", "1") == 130
     assert not out.exists()
     monkeypatch.setattr(pipeline, "discover", None)  # A second first round would fail.

@@ -94,7 +94,7 @@ class Detector:
     def scan(self, image: np.ndarray, phase: int | None = None) -> Scan:
         """Detections with timings. Video counts its frames in `phase`, to scan half of each."""
         image, scan = _as_bgr(image), Scan()
-        followed = phase is not None and all(finder.network for finder in self.model.finders)
+        followed = phase is not None and all(finder.networks for finder in self.model.finders)
         with timed(scan.latency_ms, "features"):
             chosen = PHASES[(phase or 0) % len(PHASES)] if followed else slice(None)
             zoom = -(-min(image.shape[:2]) // self.settings.working_height)
@@ -113,8 +113,8 @@ class Detector:
             lost = (geometry.overlaps(_boxes(known), _boxes(scan.detections)) < 0.5).all(axis=1)
             found = []
             for finder in self.model.finders:
-                wanted = lost & [sign.family in finder.families for sign in known]
-                if finder.network and wanted.any():
+                wanted = lost & np.array([sign.family in finder.families for sign in known])
+                if finder.networks and wanted.any():
                     found.append((finder, finder.refine(image, _boxes(known)[wanted])))
         self._report(image, found, scan)
 

@@ -6,12 +6,11 @@ import numpy as np
 
 from tsdetect.config import DetectSettings
 from tsdetect.results import Evidence, Scan, timed
-from tsdetect.stages import boxes, features, salience
+from tsdetect.stages import boxes, salience
 from tsdetect.stages.appearance import Appearance, Patches
-from tsdetect.stages.boxes import Found, Votes
+from tsdetect.stages.boxes import Found, Networks, Votes
 from tsdetect.stages.features import Level
 from tsdetect.stages.gate import Gate
-from tsdetect.stages.network import Network
 from tsdetect.stages.verifiers import Verifiers
 
 MOST_BATCHES, BUSY = 5, 0.2
@@ -19,7 +18,7 @@ MOST_BATCHES, BUSY = 5, 0.2
 
 @dataclass(frozen=True)
 class Finder:
-    """Without `votes` and `network`, boxes are the paper's connected components."""
+    """Without `votes` and `networks`, boxes are the paper's connected components."""
 
     families: tuple[str, ...]
     colour: bool
@@ -27,7 +26,7 @@ class Finder:
     verifiers: Verifiers
     gate: Gate | None = None
     votes: Votes | None = None
-    network: Network | None = None
+    networks: Networks | None = None
     calibration: tuple[float, float] = (1.0, 0.0)  # Slope and offset of the log-odds.
     salient_patches: int = 0  # What a paper's model was shown of each image; 0 is every patch.
 
@@ -36,20 +35,21 @@ class Finder:
     ) -> Found:
         with timed(scan.latency_ms, "appearance"):
             patches = self.filter(levels, settings, scan)
-        if self.network is None:
+        if self.networks is None:
             return self._connect(patches, settings, scan)
         with timed(scan.latency_ms, "spatial"):
-            candidates = self.propose(patches, settings, scan)
+            candidates, ranks = self.propose(patches, settings)
         with timed(scan.latency_ms, "boxes"):
-            return self._examine(image, candidates, settings.most_candidates)
+            found, examined = self._examine(image, candidates, settings.most_candidates)
+            _note(scan, patches, ranks < examined)
+            return found
 
     def filter(self, levels: list[Level], settings: DetectSettings, scan: Scan) -> Patches:
         if self.gate and settings.gate:
             positions = self.gate(levels, settings.most_patches)
         else:
             positions = salience.choose(levels, self.salient_patches)
-        patch_boxes, descriptors = features.gather(levels, positions, self.colour)
-        points = self.appearance.vocabulary.project(descriptors)
+        patch_boxes, points = self.appearance.vocabulary.gather(levels, positions, self.colour)
         assignment = self.appearance.vocabulary.assign(points, self.appearance.soft)
         patches, selected = self.appearance.filter_assigned(patch_boxes, points, assignment)
         if self.votes is None:
@@ -62,30 +62,29 @@ class Finder:
             return patches.take(np.argsort(-patches.scores)[: settings.most_patches])
         return patches
 
-    def propose(self, patches: Patches, settings: DetectSettings, scan: Scan) -> np.ndarray:
-        """The squares of the candidates that the spatial verifier lets through, best first."""
+    def propose(self, patches: Patches, settings: DetectSettings) -> tuple[np.ndarray, np.ndarray]:
+        """The squares that pass the spatial verifier, best first, and each patch's square's rank."""
         assert self.votes
         groups, squares = self.votes.group(patches)
         scores = self.verifiers.group_scores(settings.verifier, patches, groups)
-        best = np.argsort(-scores)[: MOST_BATCHES * settings.most_candidates]
-        best = best[scores[best] >= self.verifiers.floors.get(settings.verifier, -np.inf)]
-        kept = np.zeros(len(squares), bool)
-        kept[best] = True
-        _note(scan, patches, kept[groups])
-        return squares[best]
+        order = np.argsort(-scores)
+        passed = np.count_nonzero(scores >= self.verifiers.floors.get(settings.verifier, -np.inf))
+        best = order[: min(passed, MOST_BATCHES * settings.most_candidates)]
+        return squares[best], np.argsort(order)[groups]
 
     def refine(self, image: np.ndarray, candidates: np.ndarray) -> Found:
-        assert self.network
-        return self._calibrate(boxes.refine(self.network, image, candidates))
+        assert self.networks
+        return self._calibrate(self.networks.refine(image, candidates))
 
-    def _examine(self, image: np.ndarray, candidates: np.ndarray, batch: int) -> Found:
+    def _examine(self, image: np.ndarray, candidates: np.ndarray, batch: int) -> tuple[Found, int]:
         """Refine the best batch, and the next ones only while they keep turning up signs."""
         found = [self.refine(image, candidates[:batch])]
         for start in range(batch, len(candidates), batch):
             if (found[-1].logits > 0).sum() < BUSY * batch:
                 break
             found.append(self.refine(image, candidates[start : start + batch]))
-        return Found(*map(np.concatenate, zip(*found, strict=True)))
+        examined = min(batch * len(found), len(candidates))
+        return Found(*map(np.concatenate, zip(*found, strict=True))), examined
 
     def _connect(self, patches: Patches, settings: DetectSettings, scan: Scan) -> Found:
         with timed(scan.latency_ms, "spatial"):

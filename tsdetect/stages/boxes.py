@@ -1,7 +1,7 @@
 """From verified patches to scored boxes.
 
-Each patch votes for a square. Votes that agree form a candidate, which a small network moves onto
-the sign and scores. The paper's rule, a box around each connected group of patches, is here too.
+Each patch votes for a square. Votes that agree form a candidate, which small networks move onto
+the sign and score. The paper's rule, a box around each connected group of patches, is here too.
 """
 
 from dataclasses import dataclass
@@ -62,14 +62,22 @@ def look(network: Network, image: np.ndarray, boxes: np.ndarray) -> Found:
     return Found(moved, families, best - np.logaddexp.reduce(outputs[:, 4:], axis=1))
 
 
-def refine(network: Network, image: np.ndarray, candidates: np.ndarray) -> Found:
-    """Move each promising candidate onto its sign, then score it where it landed."""
-    first = look(network, image, candidates)
-    first = first.take(np.flatnonzero(first.logits > SECOND_LOOK))
-    if not len(first.boxes):
-        return first
-    distinct = np.unique(geometry.group(first.boxes, first.logits, 0.7), return_index=True)[1]
-    return look(network, image, first.boxes[distinct])
+@dataclass(frozen=True)
+class Networks:
+    """A small network for the many candidates, and a larger one for the few it likes."""
+
+    scout: Network
+    judge: Network
+
+    def refine(self, image: np.ndarray, candidates: np.ndarray) -> Found:
+        """Move each promising candidate onto its sign, then score it where it landed."""
+        first = look(self.scout, image, candidates)
+        first = first.take(np.flatnonzero(first.logits > SECOND_LOOK))
+        if not len(first.boxes):
+            return first
+        groups = geometry.group(first.boxes, first.logits, 0.6)
+        weights = np.exp(first.logits.clip(max=4))
+        return look(self.judge, image, geometry.group_means(first.boxes, weights, groups))
 
 
 def suppress(boxes: np.ndarray) -> list[int]:

@@ -7,6 +7,7 @@ at stride * (y, x). Descriptors are built only for the patches that ask for one.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,8 @@ CELL_GAIN = 256  # What a cell holds when all its pixels hold one.
 FLAT_PATCH = 16 * CELL_GAIN * 1.0  # Added to a patch's gradient sum, so noise is not blown up.
 LANES = 32  # Rows are padded to this, which leaves vector loops no scalar tail.
 
-i16, u16, f32 = np.int16, np.uint16, np.float32
+i16: Any = np.int16
+u16, f32 = np.uint16, np.float32
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ first forest slides along whole rows; the second sees only the survivors, gather
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,9 @@ from tsdetect.stages.kernel import kernel
 
 SPAN = 6
 INPUTS = CHANNELS * SPAN * SPAN
-CHUNK = 512  # Positions scored at a time: few enough for their inputs to stay in cache.
+CHUNK = 1024  # Positions scored at a time: few enough for their inputs to stay in cache.
+# Leaves are small enough to be summed in bytes, at twice the lanes, four trees at a time.
+LARGEST_LEAF, TREES_PER_BYTE = 31, 4
 FLAT_CELL = 0.8 * CELL_GAIN
 
 f32, u8 = np.float32, np.uint8
@@ -86,9 +89,7 @@ class View:
         """Positions and scores of the patches that reach the forest's floor."""
         count = max((self.rows - SPAN + 1) * self.columns - SPAN + 1, 0)
         scores = forest.score(self.planes.reshape(-1), self.offsets, count)
-        corners = np.flatnonzero(scores >= forest.floor)
-        corners = corners[corners % self.columns <= self.columns - SPAN]
-        return corners + self.columns + 1, scores[corners]
+        return _whole_patches((scores >= forest.floor).nonzero()[0], scores, self.columns)
 
     def gather(self, positions: np.ndarray, out: np.ndarray, start: int = 0) -> None:
         """Write the inputs of each patch as a column of `out`, from column `start` on."""
@@ -97,8 +98,23 @@ class View:
 
 @kernel
 def _offsets(rows: int, columns: int) -> np.ndarray:
-    k = np.arange(INPUTS)
-    return (k // (SPAN * SPAN) * rows + k // SPAN % SPAN) * columns + k % SPAN
+    offsets = np.empty(INPUTS, np.int64)
+    for k in range(INPUTS):
+        offsets[k] = (k // (SPAN * SPAN) * rows + k // SPAN % SPAN) * columns + k % SPAN
+    return offsets
+
+
+@kernel
+def _whole_patches(
+    corners: np.ndarray, scores: np.ndarray, columns: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions and scores, less those whose window wraps round the end of a row."""
+    count, kept = 0, np.empty(len(corners), np.int16)
+    for corner in corners:
+        if corner % columns <= columns - SPAN:
+            corners[count], kept[count] = corner + columns + 1, scores[corner]
+            count += 1
+    return corners[:count], kept[:count]
 
 
 @kernel
@@ -122,19 +138,23 @@ def _score(
     thresholds: np.ndarray,
     leaves: np.ndarray,
 ) -> np.ndarray:
-    scores = np.zeros(count, np.int16)
+    scores, partial = np.zeros(count, np.int16), np.zeros(CHUNK, np.int8)
     for start in range(0, count, CHUNK):
         total = scores[start : start + CHUNK]
         for t in range(len(inputs)):
-            root = data[start + offsets[inputs[t, 0]] :]
-            low = data[start + offsets[inputs[t, 1]] :]
-            high = data[start + offsets[inputs[t, 2]] :]
+            root = np.uint64(start + offsets[inputs[t, 0]])
+            low = np.uint64(start + offsets[inputs[t, 1]])
+            high = np.uint64(start + offsets[inputs[t, 2]])
             at_root, at_low, at_high = thresholds[t, 0], thresholds[t, 1], thresholds[t, 2]
             a, b, c, d = leaves[t, 0], leaves[t, 1], leaves[t, 2], leaves[t, 3]
-            for i in range(len(total)):
-                if_low = b if low[i] > at_low else a
-                if_high = d if high[i] > at_high else c
-                total[i] += if_high if root[i] > at_root else if_low
+            for i in range(np.uint64(len(total))):
+                if_low = b if data[low + i] > at_low else a
+                if_high = d if data[high + i] > at_high else c
+                partial[i] += if_high if data[root + i] > at_root else if_low
+            if t % TREES_PER_BYTE == TREES_PER_BYTE - 1 or t == len(inputs) - 1:
+                for i in range(len(total)):
+                    total[i] += partial[i]
+                    partial[i] = 0
     return scores
 
 
@@ -155,7 +175,7 @@ def _local_mean(plane: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _byte(value: float) -> np.uint8:
+def _byte(value: Any) -> np.uint8:
     return u8(np.int32(min(max(value, f32(0)), f32(255))))
 
 

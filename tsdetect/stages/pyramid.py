@@ -49,15 +49,20 @@ def shrink(base: Planes, factors: Sequence[float]) -> list[Planes]:
     """
     made = {1.0: base}
     for factor in factors:
-        height, width = (round(side / factor) for side in base.red_green.shape)
-        if 2 * min(height, width) < SMALLEST_SIDE:
+        if 2 * min(_half_shape(base, factor)) < SMALLEST_SIDE:
             break
         while factor not in made:
             near = [known for known in made if factor <= 2.01 * known]
             source = min(near) if near else max(made)
             step = factor if near else 2 * source
-            made[step] = _resize(made[source], [round(s / step) for s in base.red_green.shape])
+            made[step] = _resize(made[source], _half_shape(base, step))
     return [made[factor] for factor in factors if factor in made]
+
+
+def _half_shape(base: Planes, factor: float) -> list[int]:
+    """Large levels get even sides, since OpenCV halves exactly ten times faster than nearly."""
+    sides = [side / factor for side in base.red_green.shape]
+    return [round(side) if side < 150 or side % 1 == 0 else 2 * round(side / 2) for side in sides]
 
 
 def _resize(planes: Planes, half_shape: Sequence[int]) -> Planes:

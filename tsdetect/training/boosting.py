@@ -3,12 +3,11 @@
 import numpy as np
 from scipy.special import expit
 
-from tsdetect.stages.gate import Forest
+from tsdetect.stages.gate import LARGEST_LEAF, Forest
 from tsdetect.stages.kernel import kernel
 
 RATE = 0.35
-LEAF_UNIT = 64  # Integer score per unit of log-odds. Leaves stay under 32, so int16 holds the sum.
-LARGEST_LEAF = 31
+LEAF_UNIT = 64  # Integer score per unit of log-odds.
 BURST = 16  # Trees grown on one draw of examples.
 DRAW = 24_000
 INPUT_SHARE = 0.4
@@ -29,7 +28,7 @@ def boost(
     )
     scores = [np.zeros(columns.shape[1], np.float32) for columns, _, _ in sides]
     inputs, thresholds = np.zeros((trees, 3), np.int32), np.zeros((trees, 3), np.uint8)
-    leaves = np.zeros((trees, 4), np.int16)
+    leaves = np.zeros((trees, 4), np.int8)
     for start in range(0, trees, BURST):
         drawn = [_draw(*side, score, rng) for side, score in zip(sides, scores, strict=True)]
         data, signs, weights, margins = (
@@ -46,7 +45,8 @@ def boost(
             leaves[t] = np.round(RATE * LEAF_UNIT * values).clip(-LARGEST_LEAF, LARGEST_LEAF)
             tree = Forest(inputs[t : t + 1], thresholds[t : t + 1], leaves[t : t + 1], 0)
             margins = margins + tree.score_columns(data) / LEAF_UNIT
-        burst = Forest(*(array[start : start + BURST] for array in (inputs, thresholds, leaves)), 0)
+        grown = slice(start, start + BURST)
+        burst = Forest(inputs[grown], thresholds[grown], leaves[grown], 0)
         for (columns, _, _), score in zip(sides, scores, strict=True):
             score += burst.score_columns(columns) / np.float32(LEAF_UNIT)
     return Forest(inputs, thresholds, leaves, 0)

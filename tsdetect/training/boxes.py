@@ -1,6 +1,6 @@
-"""Train the network that moves candidates onto signs and scores them."""
+"""Train the networks that move candidates onto signs and score them."""
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -9,13 +9,14 @@ from tsdetect.config import DetectSettings, SignSettings
 from tsdetect.finder import Finder
 from tsdetect.results import Scan
 from tsdetect.stages import boxes, geometry, windows
-from tsdetect.stages.boxes import MARGIN, OFFSET_UNIT, UNIT_SQUARE, WINDOW
+from tsdetect.stages.boxes import MARGIN, OFFSET_UNIT, UNIT_SQUARE, WINDOW, Networks
 from tsdetect.stages.network import Network
 from tsdetect.training.crops import BACKGROUND, SIDE, SIGN, Crops
 from tsdetect.training.material import Material, Picture
 from tsdetect.training.network import Trainer
 
 LAYERS = ((4, 2, 1), (3, 2, 2), (3, 1, 2), (0, 1, 4))  # Kernel, stride, channels per unit of width.
+SCOUT_WIDTH = 12
 SIGNS, PARTS, DECOYS, BATCH = 48, 4, 12, 128
 STAGES = 10  # Negatives are ranked again after each,
 MINING_STAGES = (0, 2, 5, 7)  # and sought anew before these.
@@ -25,20 +26,23 @@ BOX_LOSS = 0.6
 MINING = DetectSettings(verifier="none", most_candidates=40)
 
 
-def learn_network(material: Material, finder: Finder, settings: SignSettings) -> Network:
-    shop, outputs = material.shop, 5 + len(material.families)
-    steps = -(-settings.network_steps // STAGES)
-    layers = [(size, stride, settings.network_width * units) for size, stride, units in LAYERS]
-    layers.append((1, 1, outputs))
-    trainer = Trainer((WINDOW, WINDOW, 3), layers, steps * STAGES, shop.rng("network"))
+def learn_networks(material: Material, finder: Finder, settings: SignSettings) -> Networks:
+    """Both learn from the same batches. The scout, being cheap, finds and ranks the negatives."""
+    shop, steps = material.shop, -(-settings.network_steps // STAGES)
+
+    def start(width: int) -> Trainer:
+        layers = [(size, stride, width * units) for size, stride, units in LAYERS]
+        layers.append((1, 1, 5 + len(material.families)))
+        return Trainer((WINDOW, WINDOW, 3), layers, steps * STAGES, shop.rng("network", width))
+
+    scout, judge = start(min(SCOUT_WIDTH, settings.network_width)), start(settings.network_width)
     negatives = material.signs.take(np.arange(0))
     chances = material.signs.balance()
-    for stage in shop.track(range(STAGES), "Box network"):
-        network = trainer.freeze() if stage else None
+    for stage in shop.track(range(STAGES), "Box networks"):
+        network = scout.freeze() if stage else None
         if stage in MINING_STAGES:
-            miner = replace(finder, network=network)
             title = f"Hard negatives {MINING_STAGES.index(stage) + 1}"
-            found = material.frames(lambda f, m=miner: _mine(m, f), settings.frames, title)
+            found = material.frames(partial(_mine, finder, network), settings.frames, title)
             negatives = Crops.join([negatives, *found])
         pools = [(material.signs, chances, SIGNS + PARTS)]
         if material.decoys:
@@ -52,8 +56,9 @@ def learn_network(material: Material, finder: Finder, settings: SignSettings) ->
             return _batch(crops, shop.rng("batch", stage, step))
 
         for maps, allowed, offsets in shop.map(batch, range(steps)):
-            trainer.step(maps, lambda out, a=allowed, o=offsets: loss_gradient(out, a, o))
-    return trainer.freeze()
+            for trainer in (scout, judge):
+                trainer.step(maps, partial(loss_gradient, allowed=allowed, offsets=offsets))
+    return Networks(scout.freeze(), judge.freeze())
 
 
 def loss_gradient(outputs: np.ndarray, allowed: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -82,12 +87,11 @@ def _batch(crops: Crops, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     return windows.normalise(views), allowed, (placed * SPAN - UNIT_SQUARE) / OFFSET_UNIT
 
 
-def _mine(finder: Finder, frame: Picture) -> Crops:
+def _mine(finder: Finder, network: Network | None, frame: Picture) -> Crops:
     """The candidates of a frame that are no sign: at random, or those the network likes most."""
-    scan = Scan()
-    found = finder.propose(finder.filter(frame.levels, MINING, scan), MINING, scan)
-    if finder.network:
-        moved = boxes.look(finder.network, frame.image, found)
+    found, _ = finder.propose(finder.filter(frame.levels, MINING, Scan()), MINING)
+    if network:
+        moved = boxes.look(network, frame.image, found)
         order = np.argsort(-moved.logits)
         # Where the network would move them is where the second look must say no.
         found = np.where(moved.logits[:, None] > boxes.SECOND_LOOK, moved.boxes, found)[order]

@@ -14,6 +14,19 @@ BACKGROUND = -1
 TOGETHER = 8  # Views that share one draw of damage, which costs less than a draw each.
 
 
+def harm(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """`damage`, mostly, and now and then the extremes at which a detector loses signs."""
+    extreme, amount = rng.random(2)
+    if extreme < 0.12:  # Burnt out.
+        image = cv2.convertScaleAbs(image, alpha=1.5 + 1.7 * amount)
+    elif extreme < 0.2:  # Nearly black, under the glare of the windscreen.
+        image = cv2.convertScaleAbs(image, alpha=0.15 + 0.3 * amount, beta=20 * rng.random())
+    elif extreme < 0.27:  # Bleached.
+        grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+        image = cv2.addWeighted(image, 0.15 + 0.35 * amount, grey, 0.85 - 0.35 * amount, 0)
+    return damage(image, rng) if rng.random() < 0.75 else image
+
+
 @dataclass(frozen=True)
 class Crops:
     """`shapes` are the boxes' width and height over their longer side.
@@ -93,7 +106,7 @@ class Crops:
         for start, pixels in zip(range(0, count, TOGETHER), sizes, strict=False):
             cut = windows.cut(strip, affines[start : start + TOGETHER], int(pixels))
             view = cut.reshape(-1, int(pixels), 3)
-            view = damage(view, rng) if rng.random() < 0.85 else view
+            view = harm(view, rng)
             views.append(cv2.resize(view, (size, size * len(cut))).reshape(-1, size, size, 3))
         return np.concatenate(views), np.hstack([centres - halves, centres + halves])
 

@@ -40,7 +40,7 @@ def discover(first: FirstRound, families: Sequence[str]) -> Discovery:
         image, assigned = read_image(examples[index].path), first.assigned(examples[index])
         clusters = {
             family: _clusters(index, image, _only(appearance, family).filter_assigned(*assigned)[0])
-            for family in np.flatnonzero(visited[index])
+            for family in np.flatnonzero(visited[index]).tolist()
         }
         rng, count = shop.rng("background", index), -(-BACKGROUND_WINDOWS // len(examples))
         patches = rng.choice(assigned[0], count) if len(assigned[0]) else np.empty((0, 4))

@@ -61,7 +61,7 @@ def evaluate(
     scores = image_scores(found, families) if scores is None else scores
     labels = label_matrix(examples, families)
     results = {}
-    for index in np.flatnonzero(labels.any(axis=0)):
+    for index in np.flatnonzero(labels.any(axis=0)).tolist():
         family = families[index]
         own = [[sign for sign in signs if sign.family == family] for signs in found]
         detections = [

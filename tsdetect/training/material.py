@@ -10,8 +10,7 @@ import numpy as np
 from tsdetect.config import FeatureSettings
 from tsdetect.stages import features, geometry
 from tsdetect.stages.features import Level
-from tsdetect.training.crops import Crops
-from tsdetect.training.damage import damage
+from tsdetect.training.crops import Crops, harm
 from tsdetect.training.dataset import Example
 from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image
@@ -37,7 +36,7 @@ class Picture:
 
     def clear(self, boxes: np.ndarray) -> np.ndarray:
         """Which boxes touch no sign to speak of."""
-        return (geometry.containments(boxes, self.boxes) < 0.25).all(axis=1)
+        return geometry.containments(boxes, self.boxes).max(axis=1, initial=0) < 0.25
 
     def owners(self, patches: np.ndarray, slack: float = 1.0) -> np.ndarray:
         """For each patch, the sign that it is centred on and shows most of, or -1."""
@@ -93,8 +92,8 @@ class Material:
             if rng.random() < 0.5:
                 image = cv2.flip(image, 1)
                 boxes[:, [0, 2]] = image.shape[1] - boxes[:, [2, 0]]
-            if rng.random() < 0.6:
-                image = damage(image, rng)
+            if rng.random() < 0.7:
+                image = harm(image, rng)
             levels = features.extract(image, self.features)
             known = family_indices(scene, self.families)
             possible = np.isin(self.families, scene.labels)

@@ -44,8 +44,10 @@ def render(
     grounds: np.ndarray,
     rng: np.random.Generator,
 ) -> Crops:
-    """About `count` crops of one family, or of decoys. A file listed twice is drawn twice as often."""
-    chosen = [files[i] for i in np.resize(rng.permutation(len(files)), -(-count // PER_STYLE))]
+    """About `count` crops of a family, or of decoys. A file listed twice is drawn twice as much."""
+    chosen = [
+        files[i] for i in np.resize(rng.permutation(len(files)), -(-count // PER_STYLE)).tolist()
+    ]
     drawings = {file: load_pictogram(file, DRAWING) for file in set(chosen)}
     parts = []
     for file in chosen:

@@ -10,12 +10,11 @@ from tsdetect.config import DetectSettings, SignSettings, VerifierName
 from tsdetect.finder import Finder
 from tsdetect.stages import features, geometry
 from tsdetect.stages.appearance import Appearance, Patches
-from tsdetect.stages.boxes import Votes
+from tsdetect.stages.boxes import Networks, Votes
 from tsdetect.stages.gate import Gate
-from tsdetect.stages.network import Network
 from tsdetect.stages.verifiers import Verifiers
 from tsdetect.training import words
-from tsdetect.training.boxes import learn_network
+from tsdetect.training.boxes import learn_networks
 from tsdetect.training.gate import learn_gate
 from tsdetect.training.material import MOSAIC, Material, Picture
 from tsdetect.training.spatial import Bags, learn_verifiers
@@ -56,8 +55,10 @@ def learn_finder(material: Material, settings: SignSettings) -> Finder:
     middle.append(material.held_out.pixels)
     finder = shop.step("filters", middle, Finder, lambda: _learn_filters(material, gate, settings))
     late = [*middle, settings, material.decoys and material.decoys.pixels]
-    network = shop.step("boxes", late, Network, lambda: learn_network(material, finder, settings))
-    return replace(finder, network=network, calibration=(1.0, RARITY))
+    networks = shop.step(
+        "boxes", late, Networks, lambda: learn_networks(material, finder, settings)
+    )
+    return replace(finder, networks=networks, calibration=(1.0, RARITY))
 
 
 def _learn_filters(material: Material, gate: Gate, settings: SignSettings) -> Finder:
@@ -190,7 +191,7 @@ def _floors(
     verifiers: Verifiers, appearance: Appearance, votes: Votes, held: list[Survivors]
 ) -> dict[str, float]:
     best: dict[VerifierName, list[np.ndarray]] = {
-        name: [] for name in get_args(VerifierName) if hasattr(verifiers, name)
+        name: [] for name in get_args(VerifierName) if name != "none"
     }
     for mosaic in held:
         patches, _ = mosaic.filter(appearance)

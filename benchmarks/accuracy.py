@@ -1,0 +1,109 @@
+"""Accuracy beyond `tsdetect evaluate`: damaged frames, another camera, names and the clips.
+
+Usage: python -m benchmarks.accuracy DATA [--model MODEL] [ROW ...]
+"""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import av
+import numpy as np
+from msgspec import structs
+
+from recipes.default import BELGIUM
+from tsdetect import Detector, detect_video
+from tsdetect.stages import geometry
+from tsdetect.training.dataset import read_dataset
+from tsdetect.training.evaluation import detect_all, evaluate
+from tsdetect.training.workshop import Workshop
+
+HEADLINE = ("danger", "prohibitory", "mandatory")
+
+
+def gain(blue: float, green: float, red: float) -> Callable[[np.ndarray], np.ndarray]:
+    """Multiply the stored pixel values, which is harsher than scaling the light."""
+    return lambda image: (image * np.float32([blue, green, red])).clip(0, 255).astype(np.uint8)
+
+
+def h264(image: np.ndarray) -> np.ndarray:
+    """The image as the only frame of a video at CRF 32."""
+    encoder = av.CodecContext.create("libx264", "w")
+    encoder.height, encoder.width = image.shape[:2]
+    encoder.pix_fmt, encoder.framerate, encoder.options = "yuv420p", 30, {"crf": "32"}
+    packets = encoder.encode(av.VideoFrame.from_ndarray(image, "bgr24")) + encoder.encode(None)
+    decoder = av.CodecContext.create("h264", "r")
+    frames = [frame for packet in [*packets, None] for frame in decoder.decode(packet)]
+    return frames[0].to_ndarray(format="bgr24")
+
+
+DAMAGE = {
+    "half exposure": gain(0.5, 0.5, 0.5),
+    "double exposure": gain(2, 2, 2),
+    "warm cast": gain(0.75, 1, 1.25),
+    "cold cast": gain(1.25, 1, 0.75),
+    "H.264 at CRF 32": h264,
+}
+
+
+def show(title, detector, examples, families=HEADLINE, alter=lambda image: image, **changes):
+    detector = Detector(detector.model, structs.replace(detector.settings, naming=False, **changes))
+    results = evaluate(detect_all(detector, examples, Workshop(), alter=alter), examples, families)
+    figures = {family: 100 * result.voc.average_precision() for family, result in results.items()}
+    parts = ", ".join(f"{family} {figure:.1f}" for family, figure in figures.items())
+    print(f"{title}: mean AP50 {np.mean([*figures.values()]):.1f} ({parts})", flush=True)
+
+
+def damage(detector, data):
+    row = partial(show, detector=detector, examples=read_dataset(data / "gtsdb/test", boxes=True))
+    row("gtsdb/test")
+    for title, alter in DAMAGE.items():
+        row(title, alter=alter)
+
+
+def limits(detector, data):
+    """What the per-frame limits, which are there for speed, cost."""
+    examples = read_dataset(data / "gtsdb/test", boxes=True)
+    show("no limits", detector, examples, most_patches=10**5, most_candidates=10**3)
+
+
+def belgium(detector, data):
+    show("belgium", detector, read_dataset(data / "belgium", True, BELGIUM), detector.families)
+
+
+def names(detector, data):
+    examples, right, wrong, detected = read_dataset(data / "gtsdb/test", boxes=True), 0, 0, 0
+    for example, found in zip(examples, detect_all(detector, examples, Workshop()), strict=True):
+        for sign in found:
+            fits = geometry.overlaps(np.array([sign.box]), example.boxes)[0]
+            if sign.score >= detector.settings.threshold and fits.max(initial=0) >= 0.5:
+                truth = example.signs[fits.argmax()].name
+                detected, right = detected + 1, right + (sign.name == truth)
+                wrong += sign.name not in (truth, None)
+    named = right + wrong
+    print(f"names: {named} of {detected} detected signs ({named / detected:.1%}), {wrong} wrong")
+
+
+def clips(detector, data):
+    for clip in sorted((data / "clips").glob("*.mp4")):
+        frames = [frame.detections for frame in detect_video(clip, detector)]
+        print(f"{clip.name}: detections in {sum(map(bool, frames))} of {len(frames)} frames")
+        tracks = {}
+        for index, signs in enumerate(frames):
+            for sign in signs:
+                tracks.setdefault((sign.track, sign.family), []).append(index)
+        for (track, family), seen in tracks.items():
+            print(f"  {family} (track {track}): {len(seen)} frames in {seen[0]}-{seen[-1]}")
+
+
+ROWS = {row.__name__: row for row in (damage, limits, belgium, names, clips)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)}; all by default")
+    parser.add_argument("--model", default="default")
+    arguments = parser.parse_intermixed_args()
+    for name in arguments.rows or ROWS:
+        ROWS[name](Detector.load(arguments.model), arguments.data)

@@ -1,0 +1,109 @@
+"""Rebuild the `default` model from all the training data.
+
+python recipes/default.py ../shared/data --out models/default.npz
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tsdetect.cli.options import progress
+from tsdetect.config import load_config
+from tsdetect.model import Model
+from tsdetect.results import FAMILIES
+from tsdetect.stages.naming import Namer
+from tsdetect.training.dataset import Example, Sign, describe, read_dataset
+from tsdetect.training.labels import read_boxes
+from tsdetect.training.naming import NamerSettings, learn_namer
+from tsdetect.training.naming_examples import read_crops
+from tsdetect.training.pictograms import load_catalogue
+from tsdetect.training.pipeline import Extras, train
+from tsdetect.training.workshop import Workshop, open_workshop
+from tsdetect.video.images import find_images, read_image
+
+HERE = Path(__file__).parent
+# Class C may also hold no-entry signs, but in these frames all of it is red rings.
+BELGIUM = {"A": "danger", "B": "yield", "C": "prohibitory", "D": "mandatory", "E": "no-parking"}
+BELGIUM |= {"F": "none"}
+ROADSIGNS = {"crosswalk": "crossing", "speedlimit": "prohibitory", "trafficlight": "none"}
+COMMON = 3  # How many times more often a named drawing is rendered than a rare one.
+
+
+def read_scenes(data: Path, belgium: bool) -> dict[str, list[Example]]:
+    """The sets whose frames serve as background too, with their unboxed signs filled in."""
+    extra = defaultdict(list)
+    for image, family, box in read_boxes(HERE / "unboxed-signs.txt"):
+        extra[data / image.relative_to(HERE)].append(Sign(box, family))
+
+    def complete(example: Example) -> Example:
+        signs = (*example.signs, *extra[example.path])
+        return Example(example.path, tuple(sorted({s.family for s in signs} & {*FAMILIES})), signs)
+
+    sets = {
+        "gtsdb/train": read_dataset(data / "gtsdb/train", boxes=True),
+        "backgrounds": read_dataset(data / "backgrounds", unlabelled=True),
+    }
+    if belgium:
+        sets["belgium"] = read_dataset(data / "belgium", True, BELGIUM)
+    return {name: [complete(example) for example in examples] for name, examples in sets.items()}
+
+
+def whole_signs(example: Example) -> Example:
+    """Without the signs that the photo's edge cuts, or that are too small to recognise."""
+    height, width = read_image(example.path).shape[:2]
+
+    def whole(left: float, top: float, right: float, bottom: float) -> bool:
+        return min(left, top, width - right, height - bottom) > 1 and bottom - top >= 15
+
+    return replace(example, signs=tuple(sign for sign in example.signs if whole(*sign.box)))
+
+
+def learn_detector(data: Path, belgium: bool, shop: Workshop) -> Model:
+    scenes, catalogue = read_scenes(data, belgium), load_catalogue()
+    photos = [whole_signs(e) for e in read_dataset(data / "roadsigns", True, ROADSIGNS)]
+    drawings = {
+        family: files
+        + (COMMON - 1) * [f for f in files if f.stem in catalogue.families[family].named]
+        for family, files in catalogue.files(data / "pictograms").items()
+    }
+    extras = Extras(drawings, catalogue.outsiders(data / "pictograms"), photos)
+    examples = [example for some in scenes.values() for example in some]
+    model = train(examples, load_config(HERE / "default.yaml"), shop, extras)
+    sources = [
+        describe(data / name, some) for name, some in (scenes | {"roadsigns": photos}).items()
+    ]
+    return replace(model, trained_on=(*sources, "Mapillary pictograms, rendered"))
+
+
+def learn_names(data: Path, shop: Workshop) -> Namer:
+    frames = find_images(data / "backgrounds") + find_images(data / "gtsdb/train")[::4]
+    crops, bars = read_crops(data / "gtsrb/train"), shop.progress or progress(quiet=True)
+    task = bars.add_task("Naming")
+    return learn_namer(
+        crops,
+        data / "pictograms",
+        map(read_image, frames),
+        progress=lambda done, total: bars.update(task, completed=done, total=total),
+    )
+
+
+def main(
+    data: Annotated[Path, typer.Argument(help="The folder that holds gtsdb, gtsrb and the rest.")],
+    out: Annotated[Path, typer.Option()],
+    belgium: Annotated[bool, typer.Option(help="Leave it out to test on another camera.")] = True,
+    naming: bool = True,
+) -> None:
+    with open_workshop(0, None, out.with_name(f"{out.name}.cache"), progress()) as shop:
+        model = learn_detector(data, belgium, shop)
+        if naming:
+            namer = shop.step("namer", [NamerSettings()], Namer, lambda: learn_names(data, shop))
+            sources = (*model.trained_on, "gtsrb/train, for names")
+            model = replace(model, namer=namer, trained_on=sources)
+        model.save(out)
+
+
+if __name__ == "__main__":
+    typer.run(main)
