@@ -1,6 +1,6 @@
 """The supervised baseline: dlib's HOG detector, with one round of mined hard negatives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import dlib
@@ -16,7 +16,7 @@ ZOOM = 2  # Frames are enlarged, so that the window fits a sign of 22 px.
 WINDOW_AREA = 44 * 40
 SIGN, CROP = 54, 128  # The sides of a sign in a training crop, and of the crop.
 COST = 20.0
-MINED_FRAMES, MINED_EACH = 150, 3
+MINED_FRAMES, MINED_EACH = 60, 4
 LOWEST_MARGIN = -0.8
 
 
@@ -33,6 +33,13 @@ def locate(train: Sequence[Example], test: Sequence[Example], shop: Workshop) ->
         hard += [_crop(image, box)[0] for box in _detect(draft, image)[0][:MINED_EACH]]
     final = _train(signs, hard)
     return [_detect(final, read_image(example.path)) for example in test]
+
+
+def untrained() -> Callable[[np.ndarray], object]:
+    """A detector that knows one drawn triangle, for timing. It scans a frame at its own size."""
+    image, box = np.full((CROP, CROP, 3), 128, np.uint8), np.array([37, 40, 91, 88])
+    cv2.polylines(image, [np.array([[64, 40], [37, 88], [91, 88]])], True, (0, 0, 0), 4)
+    return _train([(image, box)], [])
 
 
 def _crop(image: np.ndarray, box: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,7 +59,7 @@ def _positive(image: np.ndarray, boxes: np.ndarray, index: int) -> tuple[np.ndar
     return _crop(image, boxes[index])
 
 
-def _train(signs: list[tuple[np.ndarray, np.ndarray]], hard: list[np.ndarray]) -> object:
+def _train(signs: list[tuple[np.ndarray, np.ndarray]], hard: list[np.ndarray]) -> Callable:
     options = dlib.simple_object_detector_training_options()
     options.C, options.num_threads, options.epsilon = COST, 1, 0.02
     options.detection_window_size, options.add_left_right_image_flips = WINDOW_AREA, True

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
@@ -50,14 +50,28 @@ class Experiment:
         return self.study.model(structs.replace(self.config.train.images, **changes), self.train)
 
     def positives(self, model: Appearance, examples: Sequence[Example]) -> list[Patches]:
-        def find(example: Example) -> Patches:
-            patches, _ = model.filter_assigned(*self.study.near(example, model.selected))
-            return whole_bag(patches, False).patches
+        return [each[0] for each in self.positives_of([model], examples)]
 
-        key = [model.weights, model.patch_score, [example.path for example in examples]]
-        return self.shop.step(
-            "positives", key, list[Patches], lambda: [*self.shop.map(find, examples)]
-        )
+    def positives_of(
+        self, models: Sequence[Appearance], examples: Sequence[Example]
+    ) -> list[list[Patches]]:
+        """Each image's positive patches under each model, from one reading of the image."""
+        words = np.concatenate([model.selected for model in models])
+
+        def find(example: Example) -> list[Patches]:
+            near = cache(lambda: self.study.near(example, words))
+
+            def under(model: Appearance) -> Patches:
+                return self.shop.step(
+                    "positives",
+                    [model.weights, model.patch_score, example.path],
+                    Patches,
+                    lambda: whole_bag(model.filter_assigned(*near())[0], False).patches,
+                )
+
+            return [*map(under, models)]
+
+        return list(self.shop.map(find, examples))
 
     @cached_property
     def verifiers(self) -> Verifiers:
@@ -182,6 +196,7 @@ def localisation(paper: Experiment, hog: Boxes | None) -> None:
         7: ("G + SFV", gradient, "fisher"),
         8: ("G + n-grams", gradient, "ngram"),
     }
+    paper.positives_of([model for _, model, _ in models.values()], paper.test)
     found = {1: ("HOG, trained with boxes", "-", hog)} if hog else {}
     for row, (name, model, verifier) in models.items():
         found[row] = name, str(len(model.selected)), paper.locate(model, verifier)

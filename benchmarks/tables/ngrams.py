@@ -104,8 +104,8 @@ def gtsrb(data: Path, shop: Workshop) -> Task:
         [Example(path, (path.parent.name,)) for path in find_images(data / "gtsrb" / side)]
         for side in ("train", "test")
     )
-    # A file is named TRACK_FRAME, and a track is one physical sign. Tuning takes every third frame.
-    held = {example: int(example.path.name.split("_")[0]) % 4 == 3 for example in train[::3]}
+    train = train[::3]  # A file is named TRACK_FRAME, and a track is one physical sign.
+    held = {example: int(example.path.name.split("_")[0]) % 4 == 3 for example in train}
     tuning = [e for e in held if not held[e]], [e for e in held if held[e]]
     return Task("GTSRB, accuracy", ClassifierSettings(), train, test, tuning, True, shop)
 
