@@ -17,7 +17,7 @@ train:
     normalisation: intra
     penalty: group
     folds: 10
-    lambdas: [0.8, 0.65, 0.5, 0.4, 0.3, 0.2]
+    lambdas: [0.9, 0.8, 0.7, 0.6, 0.5]  # Lower ones keep too many words for pairs of them.
     patch_score: gradient
 detect:
   gate: false

@@ -85,14 +85,14 @@ class ClassifierSettings(Settings, frozen=True):
         default_factory=lambda: FeatureSettings(patch_sizes=(16.0, 22.6, 32.0))
     )
     salient_patches: Annotated[int, Meta(ge=0)] = 0  # Per image; 0 keeps them all.
-    words: Annotated[int, Meta(ge=2, le=1024)] = 128
+    words: Annotated[int, Meta(ge=2, le=1024)] = 512
     spacing: Annotated[float, Meta(ge=0.125, le=2)] = 0.5  # Between slots, in patch sides.
-    trees: Annotated[int, Meta(ge=0, le=64)] = 16
-    depth: Annotated[int, Meta(ge=0, le=5)] = 3
+    trees: Annotated[int, Meta(ge=0, le=64)] = 8
+    depth: Annotated[int, Meta(ge=0, le=5)] = 2
     pyramid: Annotated[int, Meta(ge=1, le=3)] = 2
-    fisher_words: Annotated[int, Meta(ge=0, le=1024)] = 64
+    fisher_words: Annotated[int, Meta(ge=0, le=1024)] = 256
     cost: Annotated[float, Meta(gt=0)] = 10.0
-    weight: Annotated[float, Meta(gt=0)] = 1.0  # Length of the n-grams' vector; Fisher's is 1.
+    weight: Annotated[float, Meta(gt=0)] = 0.3  # Of the n-grams, beside a Fisher vector's 1.
 
     def __post_init__(self) -> None:
         if not self.trees and not self.fisher_words:

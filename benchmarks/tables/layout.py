@@ -29,6 +29,8 @@ Boxes = list[tuple[np.ndarray, np.ndarray]]  # Per image, boxes and their scores
 
 TOP = 100
 LOOSE_OVERLAP = 0.2
+WIDE_LAMBDAS = (0.8, 0.5, 0.3, 0.2, 0.1, 0.05)
+RAW = {"normalisation": "none", "lambdas": WIDE_LAMBDAS}
 L2_LAMBDAS = (1.0, 0.1, 0.01, 1e-3, 1e-4, 1e-5)
 
 
@@ -134,9 +136,9 @@ def cpu_ms(
 def classification(paper: Experiment) -> None:
     models = {
         1: paper.model(normalisation="none", penalty="l2", lambdas=L2_LAMBDAS),
-        2: paper.model(normalisation="none", penalty="l1"),
-        3: paper.model(normalisation="none"),
-        4: paper.model(normalisation="global"),
+        2: paper.model(**RAW, penalty="l1"),
+        3: paper.model(**RAW),
+        4: paper.model(normalisation="global", lambdas=WIDE_LAMBDAS),
         5: paper.model(),
     }
     sides = paper.train, paper.test
@@ -188,8 +190,8 @@ def localisation(paper: Experiment, hog: Boxes | None) -> None:
     gradient = paper.model()
     direct = replace(gradient, patch_score="direct")
     models: dict[int, tuple[str, Appearance, VerifierName]] = {
-        2: ("M, l1", paper.model(normalisation="none", penalty="l1"), "none"),
-        3: ("M, group", paper.model(normalisation="none"), "none"),
+        2: ("M, l1", paper.model(**RAW, penalty="l1"), "none"),
+        3: ("M, group", paper.model(**RAW), "none"),
         4: ("M, intra, group (direct)", direct, "none"),
         5: ("G, intra, group", gradient, "none"),
         6: ("G + SH", gradient, "histogram"),

@@ -16,7 +16,7 @@ class Verifiers:
 
     fisher: Layout
     histogram: Layout
-    ngram: NgramVerifier | None = None
+    ngram: NgramVerifier
     floors: dict[str, float] = field(default_factory=dict)
 
     def patch_scores(self, name: VerifierName, patches: Patches) -> np.ndarray:

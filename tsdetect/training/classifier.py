@@ -118,7 +118,8 @@ def _learn_ngrams(
     labels = label_matrix(examples, families_of(examples))[owners]
     shape = len(codebook.priors), settings.trees, settings.depth
     trees, _ = learn_trees(anchors, vectors, labels, np.ones(len(anchors)), *shape)
-    return NgramCoder(codebook, trees, settings.pyramid, settings.weight)
+    weight = settings.weight if settings.fisher_words else 1.0
+    return NgramCoder(codebook, trees, settings.pyramid, weight)
 
 
 def _some(examples: Sequence[Example], most: int, shop: Workshop) -> list[Example]:
