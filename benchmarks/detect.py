@@ -12,6 +12,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain, cycle, product
 
 import av
@@ -57,7 +58,7 @@ def contestants(videos: list[str], threads: int) -> dict:
     for model in ("default", "weak"):
         detect = Detector.load(model).detect
         # One call uses one core, so more threads means as many frames at a time.
-        spread = lambda frame, d=detect: list(pool.map(d, [frame] * threads))
+        spread = partial(lambda detect, frame: list(pool.map(detect, [frame] * threads)), detect)
         entries[f"tsdetect {model}"] = (spread if threads > 1 else detect, threads, 1)
     sizes = ((640, 384), (1280, 736))
     for name, size, runtime in product(("yolo26n", "yolo11n"), sizes, RUNTIMES):

@@ -69,7 +69,10 @@ def learn_detector(data: Path, belgium: bool, shop: Workshop) -> Model:
         + (COMMON - 1) * [f for f in files if f.stem in catalogue.families[family].named]
         for family, files in catalogue.files(data / "pictograms").items()
     }
-    extras = Extras(drawings, catalogue.outsiders(data / "pictograms"), photos)
+    # The namer knows the green bus stop as a disc to leave unnamed; to the detector it is a decoy.
+    bus_stop = data / "pictograms" / "information--bus-stop--g1.svg"
+    drawings["mandatory"].remove(bus_stop)
+    extras = Extras(drawings, [*catalogue.outsiders(data / "pictograms"), bus_stop], photos)
     examples = [example for some in scenes.values() for example in some]
     model = train(examples, load_config(HERE / "default.yaml"), shop, extras)
     sources = [

@@ -2,7 +2,7 @@ train:
   validation_share: 0.1
   signs:
     examples: 24000
-    frames: 700
+    frames: 900
     renders: 2000
     dense_trees: 160
     sparse_trees: 1024

@@ -63,7 +63,7 @@ class Finder:
         return patches
 
     def propose(self, patches: Patches, settings: DetectSettings) -> tuple[np.ndarray, np.ndarray]:
-        """The squares that pass the spatial verifier, best first, and each patch's square's rank."""
+        """Squares that pass the spatial verifier, best first, and the rank of each patch's."""
         assert self.votes
         groups, squares = self.votes.group(patches)
         scores = self.verifiers.group_scores(settings.verifier, patches, groups)

@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
 PERCENTAGES = {
     "ap50": "AP50",
-    "ap50_interval": "95% interval",
+    "ap50_interval": "95%\ninterval",
     "auc": "AUC",
     "recall": "Recall",
-    "miss_rate": "Miss rate",
-    "image_ap": "Image AP",
+    "miss_rate": "Miss\nrate",
+    "image_ap": "Image\nAP",
 }
 
 
@@ -24,12 +23,10 @@ def table(figures: Mapping[str, Any]) -> Table:
     rows = {**figures["families"], "mean": figures["mean"]}
     shown = [key for key in PERCENTAGES if key in figures["mean"]]
     caption = f"Percent. Recall and false alarms are at the threshold {figures['threshold']:g}."
-    result = Table(
-        "Family", box=box.SIMPLE_HEAD, caption=caption, pad_edge=False, padding=(0, 0, 0, 1)
-    )
-    result.columns[0].no_wrap = True
-    for heading in ("Count", *(PERCENTAGES[key] for key in shown), "False alarms"):
-        result.add_column(heading, justify="right")
+    result = Table("Family", box=None, caption=caption, pad_edge=False, padding=(0, 0, 0, 1))
+    result.columns[0].overflow = "fold"
+    for heading in ("Count", *(PERCENTAGES[key] for key in shown), "False\nalarms"):
+        result.add_column(heading, justify="right", no_wrap=True)
     for family, row in rows.items():
         cells = ["-".join(f"{100 * x:.1f}" for x in np.atleast_1d(row[key])) for key in shown]
         counts = [str(row.get(key, "")) for key in ("count", "false_alarms")]
@@ -43,9 +40,9 @@ def plot(
 ) -> None:
     figure = Figure((7, 5), dpi=130, layout="constrained")
     axes = figure.subplots()
-    key = "ap50" if "ap50" in figures["mean"] else "image_ap"
+    key, measure = ("ap50", "AP50") if "ap50" in figures["mean"] else ("image_ap", "image AP")
     for family, (recall, precision) in curves.items():
-        label = f"{family} ({PERCENTAGES[key]} {100 * figures['families'][family][key]:.1f})"
+        label = f"{family} ({measure} {100 * figures['families'][family][key]:.1f})"
         axes.step([0, *recall], [1, *precision], where="pre", label=label)
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(0, 1.02))
     axes.grid(alpha=0.3)

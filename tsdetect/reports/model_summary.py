@@ -80,6 +80,7 @@ def _glyph(vocabulary: Vocabulary, word: int) -> np.ndarray:
     colours = 190 + 420 * np.stack([red / 2 - blue / 3, -red / 2 - blue / 3, 2 * blue / 3], axis=2)
     picture = cv2.resize(colours.clip(0, 255).astype(np.uint8), (4 * CELL_PIXELS, 4 * CELL_PIXELS))
     edges = (descriptor[:128].clip(0) ** 2).reshape(4, 4, 2, 4).sum(axis=2)
+    edges -= edges.min(axis=2, keepdims=True)  # What all directions share is only texture.
     for (y, x, direction), share in np.ndenumerate(edges / max(edges.max(), 1e-9)):
         angle = direction * np.pi / 4
         reach = 0.5 * CELL_PIXELS * np.sqrt(share) * np.array([-np.sin(angle), np.cos(angle)])

@@ -17,10 +17,10 @@ from tsdetect.training.network import Trainer
 
 LAYERS = ((4, 2, 1), (3, 2, 2), (3, 1, 2), (0, 1, 4))  # Kernel, stride, channels per unit of width.
 SCOUT_WIDTH = 12
-SIGNS, PARTS, DECOYS, BATCH = 48, 4, 12, 128
+SIGNS, PARTS, DECOYS, BATCH = 44, 4, 14, 128
 STAGES = 10  # Negatives are ranked again after each,
-MINING_STAGES = (0, 2, 5, 7)  # and sought anew before these.
-NEGATIVES_PER_FRAME = 24
+MINING_STAGES = (0, 1, 3, 5, 7)  # and sought anew before these.
+NEGATIVES_PER_FRAME = 16
 SPAN = 1 + 2 * MARGIN
 BOX_LOSS = 0.6
 MINING = DetectSettings(verifier="none", most_candidates=40)

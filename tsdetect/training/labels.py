@@ -91,7 +91,7 @@ def read_boxes(path: Path) -> Iterator[tuple[Path, str, Box]]:
     for line, row in _split_at_first_image(path)[1]:
         try:
             left, top, right, bottom = (float(cell.replace(",", ".")) for cell in row[1:5])
-            label = row[5]
+            (label,) = filter(None, row[5:6])
         except (ValueError, IndexError):
             raise TsdetectError(
                 f"{path}, line {line}: expected file;left;top;right;bottom;label"

@@ -81,7 +81,7 @@ class Material:
         return self.shop.map(make, range(-(-count // MOSAIC)), title)
 
     def frames(self, use: Callable[[Picture], R], count: int, title: str) -> Iterator[R]:
-        """`use` applied to `count` scenes, each zoomed, maybe mirrored and maybe damaged."""
+        """`use` applied to `count` scenes, each zoomed and varied."""
         order = np.resize(self.shop.rng(title).permutation(len(self.scenes)), count)
 
         def make(index: int) -> R:
@@ -89,17 +89,29 @@ class Material:
             image = read_image(scene.path)
             zoom = rng.uniform(0.65, 1.15) * min(1, LARGEST_FRAME / min(image.shape[:2]))
             image, boxes = cv2.resize(image, None, fx=zoom, fy=zoom), scene.boxes * zoom
-            if rng.random() < 0.5:
-                image = cv2.flip(image, 1)
-                boxes[:, [0, 2]] = image.shape[1] - boxes[:, [2, 0]]
-            if rng.random() < 0.7:
-                image = harm(image, rng)
+            image, boxes = _vary(image, boxes, rng)
             levels = features.extract(image, self.features)
             known = family_indices(scene, self.families)
             possible = np.isin(self.families, scene.labels)
             return use(Picture(image, levels, boxes, known, possible, rng))
 
         return self.shop.map(make, range(count), title)
+
+
+def _vary(
+    image: np.ndarray, boxes: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Turned over or recoloured, a frame is no road any more, but holds new look-alikes."""
+    mirror, invert, transpose, recolour, harmed = rng.random(5) < (0.5, 0.2, 0.2, 0.25, 0.6)
+    if transpose:
+        image, boxes = cv2.transpose(image), boxes[:, [1, 0, 3, 2]]
+    for axis in np.flatnonzero([mirror, invert]).tolist():
+        image = cv2.flip(image, 1 - axis)
+        boxes[:, [axis, axis + 2]] = image.shape[1 - axis] - boxes[:, [axis + 2, axis]]
+    if recolour:
+        vivid = 1 / 3 + rng.uniform(1, 1.8) * (np.eye(3)[rng.permutation(3)] - 1 / 3)
+        image = cv2.transform(image, vivid)
+    return harm(image, rng) if harmed else image, boxes
 
 
 def family_indices(example: Example, families: Sequence[str]) -> np.ndarray:

@@ -21,7 +21,7 @@ from tsdetect.training.discovery import Discovery, discover
 from tsdetect.training.evaluation import detect_all, image_scores
 from tsdetect.training.first_round import FirstRound
 from tsdetect.training.material import DOUBTFUL, Material, cut_signs
-from tsdetect.training.rendered import cut_grounds, render
+from tsdetect.training.rendered import cut_grounds, render, render_letters
 from tsdetect.training.second_round import learn_finder
 from tsdetect.training.spatial import Bags, learn_verifiers, whole_bag
 from tsdetect.training.workshop import Workshop
@@ -86,6 +86,7 @@ def gather(
         if extras.decoys:
             rng = shop.rng("decoys")
             decoys = render(extras.decoys, BACKGROUND, len(families), 3 * count, grounds, rng)
+            decoys = Crops.join([decoys, render_letters(len(families), 2 * count, grounds, rng)])
     if not len(signs):
         raise TsdetectError(
             "no family converged: nothing that looks alike recurs in its images; "

@@ -1,4 +1,4 @@
-"""Crops of drawn signs, pasted into real backgrounds."""
+"""Crops of drawn signs and decoys, pasted into real backgrounds."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from tsdetect.stages import geometry, windows
-from tsdetect.training.crops import Crops
+from tsdetect.training.crops import BACKGROUND, Crops
 from tsdetect.training.dataset import Example
 from tsdetect.training.pasting import paste, restyle
 from tsdetect.training.pictograms import load_pictogram
@@ -18,6 +18,8 @@ GROUND, SIGN = 112, 44  # Pixels across a piece of background, and across the si
 GROUND_FRAMES, GROUNDS_PER_FRAME = 200, 24
 DRAWING = 96
 PER_STYLE = 4
+LETTERS = "AABCDDEGHMOOOPQRSUVWabcdeeegnoooprs006889"  # Mostly those shaped like signs.
+INKS = ((30, 30, 200), (30, 30, 200), (170, 70, 20), (25, 25, 25), (30, 200, 240), (40, 130, 30))
 STACKED = 0.2  # The share of signs with a neighbour on their pole.
 
 
@@ -60,4 +62,34 @@ def render(
                 paste(scene, other, (middle, middle + rng.choice([-1, 1]) * SIGN * 1.03), SIGN, rng)
             box = np.array([paste(scene, styled, (middle, middle), SIGN, rng)], np.float32)
             parts.append(Crops.cut(scene, box, [family], np.zeros(family_count, bool)))
+    return Crops.join(parts)
+
+
+def render_letters(
+    family_count: int, count: int, grounds: np.ndarray, rng: np.random.Generator
+) -> Crops:
+    """Decoys from shop fronts and lorries: one letter of a word, on a board or a wall."""
+    parts, font = [], cv2.FONT_HERSHEY_DUPLEX
+    for _ in range(count):
+        ink = np.array(INKS[rng.integers(len(INKS))]) + rng.normal(0, 20, 3)
+        ink, board = rng.permutation([ink, np.full(3, rng.uniform(170, 255))])
+        letter, before, after = (
+            "".join(rng.choice([*LETTERS], n)) for n in (1, *rng.integers(3, size=2))
+        )
+        weight, shape = int(rng.integers(1, 7)), np.zeros((3, GROUND, GROUND), np.uint8)
+        scale, origin = rng.uniform(1.4, 2.2), (GROUND // 3, 2 * GROUND // 3)
+        lead = cv2.getTextSize(before, font, scale, weight)[0][0] if before else 0
+        cv2.putText(shape[0], letter, origin, font, scale, 255, weight)
+        cv2.putText(shape[1], before, (origin[0] - lead, origin[1]), font, scale, 255, weight)
+        cv2.putText(shape[2], letter + after, origin, font, scale, 255, weight)
+        left, top, width, height = cv2.boundingRect(shape[0])
+        scene = grounds[rng.integers(len(grounds))].astype(np.float32)
+        if rng.random() < 0.8:
+            margin = int(rng.integers(4, 40))
+            scene[max(top - margin, 0) : top + height + margin] = board
+        bold = np.ones((int(rng.integers(1, 5)),) * 2, np.uint8)
+        scene += (ink - scene) * (cv2.dilate(shape.max(axis=0), bold)[..., None] / 255)
+        picture = cv2.convertScaleAbs(scene, alpha=rng.uniform(0.4, 1))
+        box = np.array([[left, top, left + width, top + height]], np.float32)
+        parts.append(Crops.cut(picture, box, [BACKGROUND], np.zeros(family_count, bool)))
     return Crops.join(parts)
