@@ -16,11 +16,12 @@ from tsdetect.model import Model
 from tsdetect.results import FAMILIES
 from tsdetect.stages.naming import Namer
 from tsdetect.training.dataset import Example, Sign, describe, read_dataset
+from tsdetect.training.gathering import Extras
 from tsdetect.training.labels import read_boxes
 from tsdetect.training.naming import NamerSettings, learn_namer
 from tsdetect.training.naming_examples import read_crops
 from tsdetect.training.pictograms import load_catalogue
-from tsdetect.training.pipeline import Extras, train
+from tsdetect.training.pipeline import train
 from tsdetect.training.workshop import Workshop, open_workshop
 from tsdetect.video.images import find_images, read_image
 
@@ -72,7 +73,8 @@ def learn_detector(data: Path, belgium: bool, shop: Workshop) -> Model:
     # The namer knows the green bus stop as a disc to leave unnamed; to the detector it is a decoy.
     bus_stop = data / "pictograms" / "information--bus-stop--g1.svg"
     drawings["mandatory"].remove(bus_stop)
-    extras = Extras(drawings, [*catalogue.outsiders(data / "pictograms"), bus_stop], photos)
+    yellow = {family: drawings[family][0] for family in ("danger", "prohibitory", "yield")}
+    extras = Extras(drawings, [*catalogue.outsiders(data / "pictograms"), bus_stop], photos, yellow)
     examples = [example for some in scenes.values() for example in some]
     model = train(examples, load_config(HERE / "default.yaml"), shop, extras)
     sources = [

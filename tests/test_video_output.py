@@ -107,7 +107,7 @@ def test_marks_hide_neither_sign_on_a_pole():
         Detection((590, 90, 630, 130), 0.8, "prohibitory", "regulatory--maximum-speed-limit-50"),
     ]
     annotate(image, signs)
-    assert label(signs[1]) == "maximum speed limit 50 80%"
+    assert label(signs[1]) == "maximum speed limit 50 (80%)"
     for sign in signs:
         left, top, right, bottom = sign.box
         assert not image[top + 2 : bottom - 2, left + 2 : right - 2].any()

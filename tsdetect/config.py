@@ -109,7 +109,7 @@ class TrainSettings(Settings, frozen=True):
 
 
 class DetectSettings(Settings, frozen=True):
-    threshold: Share = 0.5
+    threshold: Share = 0.6
     verifier: VerifierName = "ngram"
     gate: bool = True
     most_patches: Count = 1000

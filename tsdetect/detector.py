@@ -19,8 +19,7 @@ from tsdetect.results import Detection, Scan, timed
 from tsdetect.stages import boxes, features, geometry, kernel
 from tsdetect.stages.boxes import Found
 
-# The finest level is half of a pyramid's work. Frames of a video take these shares in turn.
-PHASES = (slice(0, 1), slice(1, None))
+LARGE_FRAME = 1.2e6  # Pixels at the working scale.
 SMALLEST_BOX = 8
 
 
@@ -78,6 +77,12 @@ class Detector:
         settings = msgspec.json.encode([self.settings, self.families])
         return hashlib.sha256(content + settings).hexdigest()[:16]
 
+    @cached_property
+    def _shared_settings(self) -> DetectSettings:
+        """A part of the pyramid gets a part of the candidates."""
+        half = -(-self.settings.most_candidates // 2)
+        return msgspec.structs.replace(self.settings, most_candidates=half)
+
     def is_compiled(self) -> bool:
         return kernel.is_cached(features.pool_cells)
 
@@ -92,16 +97,17 @@ class Detector:
         return self.scan(image).detections
 
     def scan(self, image: np.ndarray, phase: int | None = None) -> Scan:
-        """Detections with timings. Video counts its frames in `phase`, to scan half of each."""
+        """Detections with timings. Video counts its frames in `phase`, to scan a part of each."""
         image, scan = _as_bgr(image), Scan()
-        followed = phase is not None and all(finder.networks for finder in self.model.finders)
+        followed = all(finder.networks for finder in self.model.finders)
         with timed(scan.latency_ms, "features"):
-            chosen = PHASES[(phase or 0) % len(PHASES)] if followed else slice(None)
-            zoom = -(-min(image.shape[:2]) // self.settings.working_height)
-            levels = features.extract(image, self.model.config.features, chosen, max(zoom, 1))
+            zoom = max(-(-min(image.shape[:2]) // self.settings.working_height), 1)
+            chosen, rows = _share(phase if followed else None, image, zoom)
+            levels = features.extract(image, self.model.config.features, chosen, zoom, rows)
             scan.funnel["patches"] = sum(level.grid[0] * level.grid[1] for level in levels)
         if levels:
-            found = [(f, f.find(image, levels, self.settings, scan)) for f in self.model.finders]
+            settings = self.settings if chosen == slice(None) else self._shared_settings
+            found = [(f, f.find(image, levels, settings, scan)) for f in self.model.finders]
             self._report(image, found, scan)
         return scan
 
@@ -145,6 +151,22 @@ class Detector:
                 ]
         scan.detections = sorted(scan.detections + new, key=lambda sign: -sign.score)
         scan.funnel["detections"] = len(scan.detections)
+
+
+def _share(phase: int | None, image: np.ndarray, zoom: int) -> tuple[slice, slice]:
+    """The levels and rows that a frame scans. The finest level is half of a pyramid's work."""
+    (height, width), finest, whole = image.shape[:2], slice(0, 1), slice(0, None)
+    if phase is None:
+        return slice(None), whole
+    turns = [(finest, whole), (slice(1, None), whole)]
+    if height * width > LARGE_FRAME * zoom**2:
+        overlap = 3 * features.PATCH * zoom
+        turns = [
+            (finest, slice(0, height // 2 + overlap)),
+            turns[1],
+            (finest, slice(height // 2, None)),
+        ]
+    return turns[phase % len(turns)]
 
 
 def usable_cores() -> int:

@@ -55,6 +55,7 @@ def train(
     from tsdetect.model import Model
     from tsdetect.training import pipeline, teaching
     from tsdetect.training.dataset import choose, describe, read_dataset
+    from tsdetect.training.gathering import Extras
     from tsdetect.training.workshop import open_workshop
 
     if name and not base:
@@ -81,7 +82,7 @@ def train(
                 say(f"Classifier: {out} ({learnt.summary()})")
             return
         if known is None:
-            model = pipeline.train(examples, settings, shop, pipeline.Extras(drawings))
+            model = pipeline.train(examples, settings, shop, Extras(drawings))
         elif name:
             model = teaching.teach_name(known, name, examples, shop)
         else:

@@ -2,6 +2,7 @@
 
 import json
 import time as clock
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 # Frames further apart than this show too different a road to share one scan of the pyramid.
 MAX_SHARED_GAP_SECONDS = 0.07
+MOST_TURNS = 3
 
 
 @dataclass(slots=True)
@@ -91,7 +93,7 @@ def process(
         frame, phase = job
         return frame, detector.scan(frame.image, None if full_scan else phase)
 
-    previous = Scan()
+    recent: deque[Scan] = deque(maxlen=MOST_TURNS)
     spread = eager_map if live else ordered_map
     for frame, scan in spread(scan_frame, _phased(frames, live), detector.threads):
         tracking_ms: dict[str, float] = {}
@@ -101,10 +103,10 @@ def process(
             with timed(tracking_ms, "track"):
                 step = tracker.update(frame.image, frame.time, scan.detections)
             detections, steady, confirmed = step.detections, step.steady, step.confirmed
-        # Frames that take turns at the pyramid each hold half of the evidence; alone it flickers.
-        took_turns = frame.time is not None and scan.funnel["patches"] != previous.funnel["patches"]
-        evidence = scan.evidence + previous.evidence if took_turns else scan.evidence
-        previous = scan
+        # Frames that take turns at the pyramid each hold part of the evidence; alone it flickers.
+        recent.append(scan)
+        turns = {one.funnel["patches"]: one for one in ([scan] if frame.time is None else recent)}
+        evidence = [part for one in turns.values() for part in one.evidence]
         latency_ms = {"decode": frame.decode_ms, **scan.latency_ms, **tracking_ms}
         done = clock.perf_counter()
         waiting_ms = max(1e3 * (done - frame.captured) - sum(latency_ms.values()), 0.0)

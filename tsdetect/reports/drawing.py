@@ -58,7 +58,7 @@ def draw_detections(image: np.ndarray, detections: Sequence[Detection]) -> None:
 
 def label(detection: Detection) -> str:
     meaning = (detection.name or detection.family).split("--")[-1]
-    return f"{meaning.replace('-', ' ')} {detection.score:.0%}"
+    return f"{meaning.replace('-', ' ')} ({detection.score:.0%})"
 
 
 def draw_evidence(image: np.ndarray, evidence: Sequence[Evidence]) -> None:

@@ -34,6 +34,7 @@ class Level:
     cells: np.ndarray
     scale: tuple[float, float]
     stride: int
+    top: int = 0  # The frame row where a level of only some rows begins.
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -47,7 +48,7 @@ class Level:
         return (np.arange(rows)[:, None] * self.cells.shape[2] + np.arange(columns)).ravel()
 
     def boxes(self, positions: np.ndarray) -> np.ndarray:
-        return _patch_boxes(positions, self.cells.shape[2], self.stride, *self.scale)
+        return _patch_boxes(positions, self.cells.shape[2], self.stride, self.top, *self.scale)
 
     def describe(self, positions: np.ndarray, colour: bool) -> np.ndarray:
         """128 gradient values a patch in the order (y, x, orientation), then 32 chromas."""
@@ -55,9 +56,14 @@ class Level:
 
 
 def extract(
-    image: np.ndarray, settings: FeatureSettings, chosen: slice = slice(None), zoom: int = 1
+    image: np.ndarray,
+    settings: FeatureSettings,
+    chosen: slice = slice(None),
+    zoom: int = 1,
+    rows: slice = slice(0, None),
 ) -> list[Level]:
-    """The `chosen` levels of a BGR image, with every patch size multiplied by `zoom`."""
+    """The `chosen` levels of some `rows` of a BGR image, with patch sizes times `zoom`."""
+    image = image[rows]
     if min(image.shape[:2]) < PATCH * zoom:
         return []
     base = pyramid.split(image, zoom)
@@ -68,6 +74,7 @@ def extract(
             pool_cells(*planes, settings.stride),
             (width / planes.grey.shape[1], height / planes.grey.shape[0]),
             settings.stride,
+            rows.start,
         )
         for planes in pyramid.shrink(base, factors)
     ]
@@ -174,13 +181,13 @@ def pool_cells(
 
 @kernel
 def _patch_boxes(
-    positions: np.ndarray, columns: int, stride: int, scale_x: float, scale_y: float
+    positions: np.ndarray, columns: int, stride: int, top: int, scale_x: float, scale_y: float
 ) -> np.ndarray:
     boxes = np.empty((len(positions), 4), f32)
     for i, position in enumerate(positions):
         x, y = position % columns * stride, position // columns * stride
         boxes[i, 0], boxes[i, 2] = x * scale_x, (x + PATCH) * scale_x
-        boxes[i, 1], boxes[i, 3] = y * scale_y, (y + PATCH) * scale_y
+        boxes[i, 1], boxes[i, 3] = top + y * scale_y, top + (y + PATCH) * scale_y
     return boxes
 
 

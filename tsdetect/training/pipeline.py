@@ -1,44 +1,28 @@
 """From labelled images to a model: the order in which the learners run."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
 from msgspec import structs
-from scipy.optimize import minimize
 
 from tsdetect.config import Config
-from tsdetect.detector import Detector
 from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.finder import Finder
-from tsdetect.model import Lesson, Model
+from tsdetect.model import Model
 from tsdetect.results import Detection
-from tsdetect.training import metrics
-from tsdetect.training.crops import BACKGROUND, SIDE, Crops
 from tsdetect.training.dataset import Example, Sign, families_of, label_matrix, split
 from tsdetect.training.discovery import Discovery, discover
-from tsdetect.training.evaluation import detect_all, image_scores
 from tsdetect.training.first_round import FirstRound
-from tsdetect.training.material import DOUBTFUL, Material, cut_signs
-from tsdetect.training.rendered import cut_grounds, render, render_letters
+from tsdetect.training.gathering import Extras, gather
+from tsdetect.training.material import DOUBTFUL
 from tsdetect.training.second_round import learn_finder
 from tsdetect.training.spatial import Bags, learn_verifiers, whole_bag
+from tsdetect.training.validation import detect_with, finish
 from tsdetect.training.workshop import Workshop
 
 FEWEST_IMAGES = 3
 DRAFT = 3  # The draft, which only relabels the training images, gets this many times less of all.
 SURE, LIKELY = 0.35, 0.02
-CALIBRATION_PRIOR = 2.0
-
-
-@dataclass(frozen=True)
-class Extras:
-    """What a model may learn from beside its data set."""
-
-    drawings: Mapping[str, Sequence[Path]] = field(default_factory=dict)
-    decoys: Sequence[Path] = ()  # Drawings of signs that belong to no family.
-    positives: Sequence[Example] = ()  # Boxed signs in images whose background cannot be trusted.
 
 
 def train(
@@ -61,40 +45,6 @@ def train(
     return finish(finder, material.signs, training, validation, config, shop)
 
 
-def gather(
-    scenes: Sequence[Example],
-    held: Sequence[Example],
-    families: tuple[str, ...],
-    config: Config,
-    shop: Workshop,
-    extras: Extras,
-) -> Material:
-    signs = cut_signs([*scenes, *extras.positives], families, shop)
-    held_out, decoys = cut_signs(held, families, shop), None
-    if extras.drawings:
-        grounds, count = cut_grounds(scenes, shop), config.train.signs.renders
-
-        def draw(family: str) -> Crops:
-            files = extras.drawings[family]
-            index, rng = families.index(family), shop.rng(f"draw {family}")
-            return render(files, index, len(families), count, grounds, rng)
-
-        drawn = Crops.join(shop.map(draw, list(extras.drawings), "Rendering signs"))
-        # Real signs are repeated until they weigh about as much as the drawn ones.
-        signs = Crops.join([*[signs] * max(len(drawn) // max(len(signs), 1), 1), drawn])
-        held_out = Crops.join([held_out, drawn.take(np.arange(0, len(drawn), 50))])
-        if extras.decoys:
-            rng = shop.rng("decoys")
-            decoys = render(extras.decoys, BACKGROUND, len(families), 3 * count, grounds, rng)
-            decoys = Crops.join([decoys, render_letters(len(families), 2 * count, grounds, rng)])
-    if not len(signs):
-        raise TsdetectError(
-            "no family converged: nothing that looks alike recurs in its images; "
-            "label more images, and give each family one shape"
-        )
-    return Material(families, scenes, signs, held_out or signs, config.features, shop, decoys)
-
-
 def learn_paper_finder(first: FirstRound, families: tuple[str, ...]) -> Finder:
     """The paper's model: appearance, then layout, both with whole images as bags."""
     appearance = first.learn_appearance(families)
@@ -106,50 +56,6 @@ def learn_paper_finder(first: FirstRound, families: tuple[str, ...]) -> Finder:
     verifiers = learn_verifiers(bags, len(appearance.selected), first.settings.folds, first.shop)
     salient = first.settings.salient_patches
     return Finder(families, first.features.colour, appearance, verifiers, salient_patches=salient)
-
-
-def finish(
-    finder: Finder,
-    signs: Crops | None,
-    training: Sequence[Example],
-    validation: Sequence[Example],
-    config: Config,
-    shop: Workshop,
-) -> Model:
-    """Calibrate on the validation images' labels, and note what was learnt."""
-    families = finder.families
-    labels = label_matrix(validation, families)
-    scores = image_scores(_detect(finder, validation, config, shop, "Validating"), families)
-    lessons = {}
-    for index, family in enumerate(families):
-        own = signs.pixels[signs.families == index] if signs else np.empty((0, SIDE, SIDE, 3))
-        held = int(labels[:, index].sum())
-        ranked = metrics.rank_images(scores[:, index], labels[:, index])
-        lessons[family] = Lesson(
-            images=sum(family in example.labels for example in training),
-            signs=len(own),
-            words=int(finder.appearance.uses[index].sum()),
-            validation_images=held,
-            validation_ap=ranked.average_precision() if held else None,
-            average=own[:, 12:-12, 12:-12].mean(axis=0).astype(np.uint8) if len(own) else None,
-        )
-    slope, offset = calibrate(scores, labels)
-    calibration = slope * finder.calibration[0], slope * finder.calibration[1] + offset
-    return Model(config, (replace(finder, calibration=calibration),), lessons=lessons)
-
-
-def calibrate(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """Platt's scaling, shared by all families, and held near no change when examples are few."""
-    seen = scores > 0
-    clipped = scores[seen].clip(1e-12, 1 - 1e-12)
-    logits, signs = np.log(clipped / (1 - clipped)), np.where(labels[seen], 1, -1)
-
-    def loss(line: np.ndarray) -> float:
-        fit = np.logaddexp(0, -signs * (line[0] * logits + line[1])).sum()
-        return float(fit + CALIBRATION_PRIOR * (4 * (line[0] - 1) ** 2 + line[1] ** 2 / 4))
-
-    slope, offset = minimize(loss, [1.0, 0.0], bounds=[(0.2, 2), (None, None)]).x
-    return round(float(slope), 4), round(float(offset), 4)
 
 
 def _check(examples: Sequence[Example], extras: Extras, config: Config) -> None:
@@ -194,7 +100,7 @@ def _self_train(
     small = structs.replace(small, lambdas=(min(full.lambdas),))
     draft = learn_finder(gather(aligned, [], families, config, shop, Extras()), small)
     examples = [*training, *validation]
-    found = _detect(draft, examples, config, shop, "Relabelling")
+    found = detect_with(draft, examples, config, shop, "Relabelling")
     boxed = [_relabel(example, signs) for example, signs in zip(examples, found, strict=True)]
     return boxed[: len(training)], boxed[len(training) :]
 
@@ -207,9 +113,3 @@ def _relabel(example: Example, found: list[Detection]) -> Example:
             sure = sign.score >= SURE or all(other.family != sign.family for other in signs)
             signs.append(Sign(sign.box, sign.family if sure else DOUBTFUL))
     return replace(example, signs=tuple(signs))
-
-
-def _detect(
-    finder: Finder, examples: Sequence[Example], config: Config, shop: Workshop, title: str
-) -> list[list[Detection]]:
-    return detect_all(Detector(Model(config, (finder,))), examples, shop, title)

@@ -1,20 +1,21 @@
 """Crops of drawn signs and decoys, pasted into real backgrounds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from tsdetect.stages import geometry, windows
-from tsdetect.training.crops import BACKGROUND, Crops
+from tsdetect.training.crops import BACKGROUND, SIDE, SIGN, Crops
 from tsdetect.training.dataset import Example
 from tsdetect.training.pasting import paste, restyle
 from tsdetect.training.pictograms import load_pictogram
 from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image
 
-GROUND, SIGN = 112, 44  # Pixels across a piece of background, and across the sign put on it.
+GROUND, PASTED = 112, 44  # Pixels across a piece of background, and across the sign put on it.
 GROUND_FRAMES, GROUNDS_PER_FRAME = 200, 24
 DRAWING = 96
 PER_STYLE = 4
@@ -59,10 +60,31 @@ def render(
             middle = GROUND / 2
             if rng.random() < STACKED:
                 other = drawings[chosen[rng.integers(len(chosen))]]
-                paste(scene, other, (middle, middle + rng.choice([-1, 1]) * SIGN * 1.03), SIGN, rng)
-            box = np.array([paste(scene, styled, (middle, middle), SIGN, rng)], np.float32)
+                paste(
+                    scene,
+                    other,
+                    (middle, middle + rng.choice([-1, 1]) * PASTED * 1.03),
+                    PASTED,
+                    rng,
+                )
+            box = np.array([paste(scene, styled, (middle, middle), PASTED, rng)], np.float32)
             parts.append(Crops.cut(scene, box, [family], np.zeros(family_count, bool)))
     return Crops.join(parts)
+
+
+def paint_yellow(crops: Crops, drawing: Path, rng: np.random.Generator) -> Crops:
+    """Real signs as if their white ground were yellow. `drawing` gives their outline.
+
+    A yellow filter leaves red and black as they are, and keeps the camera's own blur and fading.
+    """
+    outline, pixels = load_pictogram(drawing, DRAWING)[..., 3], crops.pixels.copy()
+    for picture, shape in zip(pixels, crops.shapes, strict=True):
+        width, height = 2 * np.round(0.46 * SIGN * shape).astype(int).clip(1)
+        margins = [[(SIDE - height) // 2] * 2, [(SIDE - width) // 2] * 2]
+        mask = np.pad(cv2.resize(outline, (width, height), interpolation=cv2.INTER_AREA), margins)
+        mask = cv2.GaussianBlur(mask, (0, 0), rng.uniform(0.5, 1.5))[..., None] / 255
+        picture[:] = picture * (1 - mask * rng.uniform((0.5, 0.0, 0.0), (0.95, 0.28, 0.1)))
+    return replace(crops, pixels=pixels)
 
 
 def render_letters(

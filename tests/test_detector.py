@@ -1,0 +1,127 @@
+"""The shipped models on the rendered sample."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tsdetect
+from tsdetect.errors import TsdetectError
+from tsdetect.results import FAMILIES, FUNNEL, STAGES
+from tsdetect.stages import geometry
+from tsdetect.video.reader import VideoReader
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return tsdetect.Detector.load("default", threads=1)
+
+
+@pytest.fixture(scope="module")
+def sample():
+    """The first frame with a sign of 48 px in full view, and that sign."""
+    lines = map(json.loads, (SAMPLES / "drive.truth.jsonl").read_text().splitlines())
+    index, sign = next(
+        (line["frame"], sign)
+        for line in lines
+        for sign in line["detections"]
+        if sign["box"][3] - sign["box"][1] >= 48
+    )
+    return next(islice(VideoReader(SAMPLES / "drive.mp4"), index, None)).image, sign
+
+
+def best_overlap(signs, box):
+    found = np.array([sign.box for sign in signs]).reshape(-1, 4)
+    return geometry.overlaps(found, np.array([box])).max(initial=0)
+
+
+def test_the_default_model_finds_and_names_a_sign(detector, sample):
+    image, truth = sample
+    (sign,) = [s for s in detector.detect(image) if best_overlap([s], truth["box"]) > 0.7]
+    assert (sign.family, sign.name, sign.track) == (truth["family"], truth["name"], None)
+    assert set(detector.families) == set(FAMILIES)
+
+
+def test_every_stage_is_timed_and_every_filter_drops_patches(detector, sample):
+    scan = detector.scan(sample[0])
+    assert all(scan.latency_ms[stage] > 0 for stage in STAGES)
+    counts = [scan.funnel[step] for step in FUNNEL]
+    assert counts == sorted(counts, reverse=True)
+    assert counts[1] > counts[2]
+    assert counts[3] > counts[4] > counts[5] > 0
+
+
+@pytest.mark.parametrize("size", [18, 30, 90, 240])
+def test_signs_are_found_from_18_px_to_a_third_of_the_frame(detector, sample, size):
+    image, truth = sample
+    box = np.array(truth["box"])
+    zoom = size / (box[3] - box[1])
+    shift = np.array([640, 360]) - zoom * geometry.centres(box)
+    matrix = np.column_stack([zoom * np.eye(2), shift])
+    blurred = cv2.GaussianBlur(image, (0, 0), 0.35 / zoom)
+    moved = cv2.warpAffine(blurred, matrix, (1280, 720), borderMode=cv2.BORDER_REPLICATE)
+    assert best_overlap(detector.detect(moved), zoom * box + np.tile(shift, 2)) > 0.6
+
+
+def test_a_4k_frame_gives_boxes_in_its_own_pixels(detector, sample):
+    image, truth = sample
+    signs = detector.detect(cv2.resize(image, None, fx=3, fy=3))
+    assert best_overlap(signs, 3 * np.array(truth["box"])) > 0.7
+
+
+def test_fifty_signs_in_one_frame_are_all_found(detector, sample):
+    image, truth = sample
+    x, y = geometry.centres(np.array(truth["box"])).astype(int)
+    assert len(detector.detect(np.tile(image[y - 45 : y + 45, x - 45 : x + 45], (5, 10, 1)))) == 50
+
+
+def test_following_finds_what_a_share_of_the_pyramid_lacks(detector, sample):
+    image, truth = sample
+    scan = detector.scan(image, phase=0)
+    assert best_overlap(scan.detections, truth["box"]) < 0.5
+    known = tsdetect.Detection(tuple(np.array(truth["box"]) + 6), 0.9, truth["family"])
+    detector.follow(image, scan, [known, known])
+    assert sum(best_overlap([sign], truth["box"]) > 0.7 for sign in scan.detections) == 1
+
+
+def test_threads_share_one_detector(detector, sample):
+    images = [np.roll(sample[0], -shift, axis=1) for shift in range(8)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(detector.detect, images)) == [detector.detect(i) for i in images]
+
+
+@given(st.integers(0, 90), st.integers(0, 90), st.sampled_from([(), (1,), (3,), (4,)]))
+def test_any_small_image_is_accepted(detector, height, width, channels):
+    image = np.random.default_rng(0).integers(0, 256, (height, width, *channels), np.uint8)
+    assert detector.detect(image[:, ::-1]) == []
+
+
+@pytest.mark.parametrize("image", [None, "a.jpg", np.zeros((9, 9, 3)), np.zeros((3, 9, 9), "u1")])
+def test_what_is_no_image_is_refused(detector, image):
+    with pytest.raises(TsdetectError, match="uint8 BGR"):
+        detector.detect(image)
+
+
+def test_only_limits_the_families_and_checks_them(sample):
+    assert tsdetect.Detector.load(only=["crossing"]).detect(sample[0]) == []
+    with pytest.raises(TsdetectError, match="no family `halt`"):
+        tsdetect.Detector.load(only=["halt"])
+
+
+@pytest.mark.parametrize("y", [100, 540, 560, 900])
+def test_three_turns_cover_a_large_frame(detector, sample, y):
+    image, truth = sample
+    x, middle = geometry.centres(np.array(truth["box"])).astype(int)
+    frame = np.full((1080, 1920, 3), 120, np.uint8)
+    tile = cv2.resize(image[middle - 48 : middle + 48, x - 48 : x + 48], (36, 36), interpolation=3)
+    frame[y - 18 : y + 18, 700:736] = tile
+    signs = [sign for phase in range(3) for sign in detector.scan(frame, phase).detections]
+    assert best_overlap(signs, [709, y - 9, 727, y + 9]) > 0.6

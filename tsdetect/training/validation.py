@@ -1,0 +1,70 @@
+"""Try a new finder on the held-out images, calibrate it, and note what it learnt."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from tsdetect.config import Config
+from tsdetect.detector import Detector
+from tsdetect.finder import Finder
+from tsdetect.model import Lesson, Model
+from tsdetect.results import Detection
+from tsdetect.training import metrics
+from tsdetect.training.crops import SIDE, Crops
+from tsdetect.training.dataset import Example, label_matrix
+from tsdetect.training.evaluation import detect_all, image_scores
+from tsdetect.training.workshop import Workshop
+
+CALIBRATION_PRIOR = 2.0
+
+
+def finish(
+    finder: Finder,
+    signs: Crops | None,
+    training: Sequence[Example],
+    validation: Sequence[Example],
+    config: Config,
+    shop: Workshop,
+) -> Model:
+    """Calibrate on the validation images' labels, and note what was learnt."""
+    families = finder.families
+    labels = label_matrix(validation, families)
+    scores = image_scores(detect_with(finder, validation, config, shop, "Validating"), families)
+    lessons = {}
+    for index, family in enumerate(families):
+        own = signs.pixels[signs.families == index] if signs else np.empty((0, SIDE, SIDE, 3))
+        held = int(labels[:, index].sum())
+        ranked = metrics.rank_images(scores[:, index], labels[:, index])
+        lessons[family] = Lesson(
+            images=sum(family in example.labels for example in training),
+            signs=len(own),
+            words=int(finder.appearance.uses[index].sum()),
+            validation_images=held,
+            validation_ap=ranked.average_precision() if held else None,
+            average=own[:, 12:-12, 12:-12].mean(axis=0).astype(np.uint8) if len(own) else None,
+        )
+    slope, offset = calibrate(scores, labels)
+    calibration = slope * finder.calibration[0], slope * finder.calibration[1] + offset
+    return Model(config, (replace(finder, calibration=calibration),), lessons=lessons)
+
+
+def calibrate(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """Platt's scaling, shared by all families, and held near no change when examples are few."""
+    seen = scores > 0
+    clipped = scores[seen].clip(1e-12, 1 - 1e-12)
+    logits, signs = np.log(clipped / (1 - clipped)), np.where(labels[seen], 1, -1)
+
+    def loss(line: np.ndarray) -> float:
+        fit = np.logaddexp(0, -signs * (line[0] * logits + line[1])).sum()
+        return float(fit + CALIBRATION_PRIOR * (4 * (line[0] - 1) ** 2 + line[1] ** 2 / 4))
+
+    slope, offset = minimize(loss, [1.0, 0.0], bounds=[(0.2, 2), (None, None)]).x
+    return round(float(slope), 4), round(float(offset), 4)
+
+
+def detect_with(
+    finder: Finder, examples: Sequence[Example], config: Config, shop: Workshop, title: str
+) -> list[list[Detection]]:
+    return detect_all(Detector(Model(config, (finder,))), examples, shop, title)
