@@ -1,6 +1,6 @@
 """How well signs are named.
 
-    python benchmarks/naming.py DATA                  the default model's namer on gtsrb/test
+    python benchmarks/naming.py DATA                  the default model on gtsrb and gtsdb
     python benchmarks/naming.py DATA --withheld FILE  trains one without ten classes, kept in FILE
 
 `--validation` scores the withheld namer on tracks of gtsrb/train that it never saw, which is where
@@ -11,6 +11,7 @@ import argparse
 import pickle
 import time
 import zlib
+from collections import defaultdict
 from pathlib import Path
 
 import cv2
@@ -18,8 +19,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tsdetect import Detector
+from tsdetect.stages.geometry import overlaps
 from tsdetect.stages.naming import CONFIDENCE
-from tsdetect.training.naming import add_name, learn_namer
+from tsdetect.training.labels import read_classes
+from tsdetect.training.naming import NamerSettings, add_name, learn_namer
 from tsdetect.training.naming_examples import read_crops
 from tsdetect.training.pictograms import load_catalogue, load_pictogram, sign_name
 
@@ -38,7 +41,7 @@ def answers(namer, crops, slack=0.0):
     rng = np.random.default_rng(0)
     right, named = [], []
     for crop in crops:
-        box = np.array([crop.box])
+        box = np.array([crop.box], float)
         box += rng.uniform(-slack, slack, 4) * np.tile(box[0, 2:] - box[0, :2], 2)
         [(name, score)] = namer.name(crop.image, box, [crop.family], confidence=0)
         right.append(name == crop.name)
@@ -81,13 +84,37 @@ def overall(namer, crops):
     print(f"{1e3 * (time.process_time() - start) / len(crops[:1000]):.3f} ms of CPU a sign")
 
 
-def withheld(data, file, seed, validation):
+def detected(detector, folder):
+    """Names of the detections that match a labelled box, which has one of GTSRB's classes."""
+    classes, truth = read_classes(folder), defaultdict(list)
+    for line in (folder / "gt.txt").read_text().split():
+        file, *box, label = line.split(";")
+        truth[file].append((np.array(box, float) + np.array([0, 0, 1, 1]), classes[label][1]))
+    pairs = []
+    for file, signs in truth.items():
+        boxes, names = zip(*signs, strict=True)
+        for sign in detector.detect(cv2.imread(str(folder / file))):
+            [overlap] = overlaps(np.array([sign.box]), np.array(boxes))
+            if overlap.max() >= 0.5:
+                pairs.append((sign.name, names[overlap.argmax()]))
+    named = [pair for pair in pairs if pair[0]]
+    wrong = [pair for pair in named if pair[0] != pair[1]]
+    print(f"{len(pairs)} signs detected, {len(named)} named, {len(wrong)} wrongly: {wrong}")
+
+
+def withheld(data, file, seed, steps, validation):
     train = read_crops(data / "gtsrb/train")
     order = np.random.default_rng(seed).permutation(sorted({crop.name for crop in train})).tolist()
     drawn_only, unknown = order[:5], order[5:10]
     if not file.exists():
         seen = [crop for crop in train if crop.name not in drawn_only and not is_validation(crop)]
-        namer = learn_namer(seen, data / "pictograms", backgrounds(data), without=unknown)
+        namer = learn_namer(
+            seen,
+            data / "pictograms",
+            backgrounds(data),
+            NamerSettings(steps=steps),
+            without=unknown,
+        )
         file.write_bytes(pickle.dumps(namer))
     namer = pickle.loads(file.read_bytes())
     if validation:
@@ -114,15 +141,19 @@ def main():
     parser.add_argument("--model", default="default")
     parser.add_argument("--withheld", type=Path)
     parser.add_argument("--seed", type=int, default=0, help="chooses the withheld classes")
+    parser.add_argument("--steps", type=int, default=15_000, help="of the withheld training")
     parser.add_argument("--validation", action="store_true")
     options = parser.parse_args()
     cv2.setNumThreads(1)
     with threadpool_limits(1):
         if options.withheld:
-            withheld(options.data, options.withheld, options.seed, options.validation)
+            withheld(
+                options.data, options.withheld, options.seed, options.steps, options.validation
+            )
         else:
-            namer = Detector.load(options.model).model.namer
-            overall(namer, read_crops(options.data / "gtsrb/test"))
+            detector = Detector.load(options.model)
+            overall(detector.model.namer, read_crops(options.data / "gtsrb/test"))
+            detected(detector, options.data / "gtsdb/test")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ class NamerSettings(Settings, frozen=True):
     real_prior: float = 6.0
     renders_per_prototype: Count = 48
     sharpness: float = 30.0
-    unknown_likeness: float = 0.6
+    unknown_likeness: float = 0.66
 
 
 def learn_namer(
