@@ -7,9 +7,7 @@ import numpy as np
 
 from tsdetect.results import Box
 from tsdetect.stages.kernel import kernel
-from tsdetect.training.restyling import centroid, restyle
-
-__all__ = ["paste", "restyle"]
+from tsdetect.training.restyling import centroid
 
 TAPS = 2
 

@@ -10,8 +10,9 @@ import numpy as np
 from tsdetect.stages import geometry, windows
 from tsdetect.training.crops import BACKGROUND, SIDE, SIGN, Crops
 from tsdetect.training.dataset import Example
-from tsdetect.training.pasting import paste, restyle
+from tsdetect.training.pasting import paste
 from tsdetect.training.pictograms import load_pictogram
+from tsdetect.training.restyling import restyle
 from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image
 
