@@ -8,13 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import av
 import numpy as np
 from msgspec import structs
 
 from recipes.default import BELGIUM
 from tsdetect import Detector, detect_video
 from tsdetect.stages import geometry
+from tsdetect.training.damage import through_h264
 from tsdetect.training.dataset import read_dataset
 from tsdetect.training.evaluation import detect_all, evaluate
 from tsdetect.training.workshop import Workshop
@@ -27,23 +27,12 @@ def gain(blue: float, green: float, red: float) -> Callable[[np.ndarray], np.nda
     return lambda image: (image * np.float32([blue, green, red])).clip(0, 255).astype(np.uint8)
 
 
-def h264(image: np.ndarray) -> np.ndarray:
-    """The image as the only frame of a video at CRF 32."""
-    encoder = av.CodecContext.create("libx264", "w")
-    encoder.height, encoder.width = image.shape[:2]
-    encoder.pix_fmt, encoder.framerate, encoder.options = "yuv420p", 30, {"crf": "32"}
-    packets = encoder.encode(av.VideoFrame.from_ndarray(image, "bgr24")) + encoder.encode(None)
-    decoder = av.CodecContext.create("h264", "r")
-    frames = [frame for packet in [*packets, None] for frame in decoder.decode(packet)]
-    return frames[0].to_ndarray(format="bgr24")
-
-
 DAMAGE = {
     "half exposure": gain(0.5, 0.5, 0.5),
     "double exposure": gain(2, 2, 2),
     "warm cast": gain(0.75, 1, 1.25),
     "cold cast": gain(1.25, 1, 0.75),
-    "H.264 at CRF 32": h264,
+    "H.264 at CRF 32": partial(through_h264, crf="32"),
 }
 
 

@@ -117,11 +117,11 @@ def test_only_limits_the_families_and_checks_them(sample):
 
 
 @pytest.mark.parametrize("y", [100, 540, 560, 900])
-def test_three_turns_cover_a_large_frame(detector, sample, y):
+def test_four_turns_cover_a_large_frame(detector, sample, y):
     image, truth = sample
     x, middle = geometry.centres(np.array(truth["box"])).astype(int)
     frame = np.full((1080, 1920, 3), 120, np.uint8)
     tile = cv2.resize(image[middle - 48 : middle + 48, x - 48 : x + 48], (36, 36), interpolation=3)
     frame[y - 18 : y + 18, 700:736] = tile
-    signs = [sign for phase in range(3) for sign in detector.scan(frame, phase).detections]
+    signs = [sign for phase in range(4) for sign in detector.scan(frame, phase).detections]
     assert best_overlap(signs, [709, y - 9, 727, y + 9]) > 0.6

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -46,6 +47,12 @@ def test_the_strongest_edges_do_not_overflow_a_cell():
     image[16:] = 255
     planes = pyramid.split(image)
     np.testing.assert_array_equal(features.pool_cells(*planes, 4), slow_cells(planes, 4))
+
+
+def test_grey_matches_opencv():
+    image = noise(0, 21, 67)
+    grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)[:20, :66].astype(int)
+    assert np.abs(pyramid.split(image).grey - grey).max() <= 1
 
 
 def test_chromas_match_their_formula():

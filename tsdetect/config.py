@@ -113,7 +113,7 @@ class DetectSettings(Settings, frozen=True):
     verifier: VerifierName = "ngram"
     gate: bool = True
     most_patches: Count = 1000
-    most_candidates: Count = 32
+    most_candidates: Count = 40
     top_patches: Annotated[int, Meta(ge=0)] = 0  # For boxes by components; 0 takes all.
     naming: bool = True
     working_height: Annotated[int, Meta(ge=64)] = 1300

@@ -68,6 +68,8 @@ class Detector:
                 f"train a model with it first (tsdetect train --config {config})"
             )
         limit_library_threads()
+        # Once it has freed so large a block, glibc reuses frames' memory instead of mapping anew.
+        np.empty(2**24, np.uint8)
         return cls(learnt, chosen.detect, threads, only, str(model))
 
     @cached_property
@@ -79,7 +81,7 @@ class Detector:
 
     @cached_property
     def _shared_settings(self) -> DetectSettings:
-        """A part of the pyramid gets a part of the candidates."""
+        """Video gives a sign many chances, so each frame looks at fewer candidates."""
         half = -(-self.settings.most_candidates // 2)
         return msgspec.structs.replace(self.settings, most_candidates=half)
 
@@ -160,12 +162,8 @@ def _share(phase: int | None, image: np.ndarray, zoom: int) -> tuple[slice, slic
         return slice(None), whole
     turns = [(finest, whole), (slice(1, None), whole)]
     if height * width > LARGE_FRAME * zoom**2:
-        overlap = 3 * features.PATCH * zoom
-        turns = [
-            (finest, slice(0, height // 2 + overlap)),
-            turns[1],
-            (finest, slice(height // 2, None)),
-        ]
+        upper, lower = slice(0, height // 2 + 3 * features.PATCH * zoom), slice(height // 2, None)
+        turns = [(finest, upper), (slice(1, 2), whole), (finest, lower), (slice(2, None), whole)]
     return turns[phase % len(turns)]
 
 

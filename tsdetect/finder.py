@@ -1,6 +1,7 @@
 """The stages that find one set of families, in order, with their time and their counts."""
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from tsdetect.stages.features import Level
 from tsdetect.stages.gate import Gate
 from tsdetect.stages.verifiers import Verifiers
 
-MOST_BATCHES, BUSY = 5, 0.2
+MOST_BATCHES, BUSY = 5, 0.15
+CANDIDATE_PATCHES = (
+    100_000  # `most_candidates` is for this many, as larger frames hold more clutter.
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,10 @@ class Finder:
         with timed(scan.latency_ms, "spatial"):
             candidates, ranks = self.propose(patches, settings)
         with timed(scan.latency_ms, "boxes"):
-            found, examined = self._examine(image, candidates, settings.most_candidates)
+            size = max(scan.funnel["patches"] / CANDIDATE_PATCHES, 0.5)
+            found, examined = self._examine(
+                image, candidates, ceil(size * settings.most_candidates)
+            )
             _note(scan, patches, ranks < examined)
             return found
 
@@ -67,9 +74,11 @@ class Finder:
         assert self.votes
         groups, squares = self.votes.group(patches)
         scores = self.verifiers.group_scores(settings.verifier, patches, groups)
+        passed = scores >= self.verifiers.floors.get(settings.verifier, -np.inf)
+        if settings.verifier != "none":  # A verifier's mean counts for more over many patches.
+            scores = np.where(passed, scores + np.log(np.bincount(groups)), -np.inf)
         order = np.argsort(-scores)
-        passed = np.count_nonzero(scores >= self.verifiers.floors.get(settings.verifier, -np.inf))
-        best = order[: min(passed, MOST_BATCHES * settings.most_candidates)]
+        best = order[: min(passed.sum(), MOST_BATCHES * settings.most_candidates)]
         return squares[best], np.argsort(order)[groups]
 
     def refine(self, image: np.ndarray, candidates: np.ndarray) -> Found:

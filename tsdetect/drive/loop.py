@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 # Frames further apart than this show too different a road to share one scan of the pyramid.
 MAX_SHARED_GAP_SECONDS = 0.07
-MOST_TURNS = 3
+MOST_TURNS = 4
 
 
 @dataclass(slots=True)

@@ -25,21 +25,43 @@ def split(image: np.ndarray, zoom: int = 1) -> Planes:
     even = image[: 2 * zoom * height, : 2 * zoom * width]
     if zoom > 1:
         even = cv2.resize(even, (2 * width, 2 * height), interpolation=cv2.INTER_AREA)
-    half = cv2.resize(even, (width, height), interpolation=cv2.INTER_LINEAR)
-    chromas = np.empty((2, height, width), np.uint8)
-    _chromas(half.reshape(-1), chromas[0].reshape(-1), chromas[1].reshape(-1))
-    return Planes(cv2.cvtColor(even, cv2.COLOR_BGR2GRAY), chromas[0], chromas[1])
+    planes = Planes(np.empty(even.shape[:2], np.uint8), *np.empty((2, height, width), np.uint8))
+    _split(np.ascontiguousarray(even).reshape(2 * height, 6 * width), *planes)
+    return planes
 
 
 @kernel
-def _chromas(bgr: np.ndarray, red_green: np.ndarray, blue_yellow: np.ndarray) -> None:
-    """(R - G) and (B - (R + G) / 2), over R + G + B + 15 so that exposure cancels."""
-    f = np.float32
-    for i in range(len(red_green)):
-        b, g, r = f(bgr[3 * i]), f(bgr[3 * i + 1]), f(bgr[3 * i + 2])
-        gain = f(255) / (r + g + b + f(15))
-        red_green[i] = min(max(np.int32((r - g) * gain + f(128.5)), 0), 255)
-        blue_yellow[i] = min(max(np.int32((b - f(0.5) * (r + g)) * gain + f(128.5)), 0), 255)
+def _split(
+    bgr: np.ndarray, grey: np.ndarray, red_green: np.ndarray, blue_yellow: np.ndarray
+) -> None:
+    """Chromas are (R - G) and (B - (R + G) / 2), over R + G + B + 15 so that exposure cancels."""
+    f, (height, width) = np.float32, red_green.shape
+    rows = np.empty((2, 3, 2 * width), np.uint8)
+    pairs = rows.view(np.uint16)
+    for y in range(height):
+        for k in range(2):
+            source, out = bgr[2 * y + k], grey[2 * y + k]
+            blue, green, red = rows[k, 0], rows[k, 1], rows[k, 2]
+            for x in range(2 * width):
+                blue[x], green[x], red[x] = source[3 * x], source[3 * x + 1], source[3 * x + 2]
+            for x in range(2 * width):  # BT.601, in 15-bit fixed point.
+                out[x] = np.uint32(3735 * blue[x] + 19235 * green[x] + 9798 * red[x] + 16384) >> 15
+        first, second = red_green[y], blue_yellow[y]
+        for x in range(width):
+            b = _block_mean(pairs[0, 0, x], pairs[1, 0, x])
+            g = _block_mean(pairs[0, 1, x], pairs[1, 1, x])
+            r = _block_mean(pairs[0, 2, x], pairs[1, 2, x])
+            gain = f(255) / (r + g + b + f(15))
+            first[x] = min(max(np.int32((r - g) * gain + f(128.5)), 0), 255)
+            second[x] = min(max(np.int32((b - f(0.5) * (r + g)) * gain + f(128.5)), 0), 255)
+
+
+@kernel
+def _block_mean(upper: int, lower: int) -> np.float32:
+    """Of four bytes, two in each word."""
+    return np.float32(
+        np.int32((upper & 255) + (upper >> 8) + (lower & 255) + (lower >> 8) + 2) >> 2
+    )
 
 
 def shrink(base: Planes, factors: Sequence[float]) -> list[Planes]:

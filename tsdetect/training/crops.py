@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from tsdetect.stages import geometry, windows
-from tsdetect.training.damage import damage
+from tsdetect.training.damage import damage, through_h264
 
 SIDE, SIGN = 72, 32  # Pixels across a crop, and across the box in its middle.
 BACKGROUND = -1
@@ -24,6 +24,10 @@ def harm(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     elif extreme < 0.27:  # Bleached.
         grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
         image = cv2.addWeighted(image, 0.15 + 0.35 * amount, grey, 0.85 - 0.35 * amount, 0)
+    elif extreme < 0.42:  # A starved video encoder wipes out a small sign's colour and border.
+        return through_h264(
+            image, qp=str(round(32 + 15 * amount)), preset="superfast", tune="zerolatency"
+        )
     return damage(image, rng) if rng.random() < 0.75 else image
 
 

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -39,6 +40,22 @@ def through_colour_filter(image: np.ndarray) -> np.ndarray:
     mosaic = image[..., 1].copy()
     mosaic[::2, ::2], mosaic[1::2, 1::2] = image[::2, ::2, 2], image[1::2, 1::2, 0]
     return cv2.cvtColor(mosaic, cv2.COLOR_BayerRGGB2BGR)
+
+
+def through_h264(image: np.ndarray, **options: str) -> np.ndarray:
+    """The image as the only frame of a video; `options` go to x264."""
+    import av  # After OpenCV, or its windows hang.
+
+    height, width = image.shape[:2]
+    even = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+    encoder: Any = av.CodecContext.create("libx264", "w")
+    decoder: Any = av.CodecContext.create("h264", "r")
+    encoder.height, encoder.width = even.shape[:2]
+    encoder.pix_fmt, encoder.framerate, encoder.options = "yuv420p", 30, options
+    encoder.thread_count = decoder.thread_count = 1
+    packets = encoder.encode(av.VideoFrame.from_ndarray(even, "bgr24")) + encoder.encode(None)
+    (frame,) = (frame for packet in [*packets, None] for frame in decoder.decode(packet))
+    return np.ascontiguousarray(frame.to_ndarray(format="bgr24")[:height, :width])
 
 
 def _streak(length: float, angle: float) -> np.ndarray:

@@ -49,7 +49,8 @@ def gather(
         repeats = [signs] * max(len(drawn) // max(len(signs), 1), 1)
         for family, outline in extras.yellow.items():
             own = signs.take(signs.families == families.index(family))
-            repeats += [paint_yellow(own, outline, shop.rng(family, copy)) for copy in range(2)]
+            copies = range(-(-count // max(2 * len(own), 1)))
+            repeats += [paint_yellow(own, outline, shop.rng(family, copy)) for copy in copies]
         signs = Crops.join([*repeats, drawn])
         held_out = Crops.join([held_out, drawn.take(np.arange(0, len(drawn), 50))])
         if extras.decoys:

@@ -77,6 +77,7 @@ def paint_yellow(crops: Crops, drawing: Path, rng: np.random.Generator) -> Crops
     """Real signs as if their white ground were yellow. `drawing` gives their outline.
 
     A yellow filter leaves red and black as they are, and keeps the camera's own blur and fading.
+    Many get a thin border too, as Polish signs have, by magnifying them within their outline.
     """
     outline, pixels = load_pictogram(drawing, DRAWING)[..., 3], crops.pixels.copy()
     for picture, shape in zip(pixels, crops.shapes, strict=True):
@@ -84,6 +85,9 @@ def paint_yellow(crops: Crops, drawing: Path, rng: np.random.Generator) -> Crops
         margins = [[(SIDE - height) // 2] * 2, [(SIDE - width) // 2] * 2]
         mask = np.pad(cv2.resize(outline, (width, height), interpolation=cv2.INTER_AREA), margins)
         mask = cv2.GaussianBlur(mask, (0, 0), rng.uniform(0.5, 1.5))[..., None] / 255
+        centre = [np.average(axis, weights=mask[..., 0]) for axis in np.indices((SIDE, SIDE))[::-1]]
+        zoom = cv2.getRotationMatrix2D(centre, 0, max(rng.uniform(0.7, 1.4), 1))
+        picture[:] = mask * cv2.warpAffine(picture, zoom, (SIDE, SIDE)) + (1 - mask) * picture
         picture[:] = picture * (1 - mask * rng.uniform((0.5, 0.0, 0.0), (0.95, 0.28, 0.1)))
     return replace(crops, pixels=pixels)
 
