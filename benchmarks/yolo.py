@@ -37,5 +37,7 @@ def openvino(path: Path, threads: int) -> Callable[[np.ndarray], object]:
     import openvino as ov
 
     settings = {"INFERENCE_NUM_THREADS": threads, "PERFORMANCE_HINT": "LATENCY"}
+    if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":  # It would still ask for bf16, and fail.
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     request = ov.Core().compile_model(path, "CPU", settings).create_infer_request()
     return lambda tensor: request.infer([tensor], share_inputs=True, share_outputs=True)
