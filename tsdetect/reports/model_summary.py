@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from textwrap import fill
 
 import cv2
 import numpy as np
@@ -49,7 +50,7 @@ def draw(model: Model, families: Sequence[str], path: Path) -> None:
         words = np.argsort(-strength)[: np.count_nonzero(strength)]
         for axes in row:
             axes.set_axis_off()
-        row[0].set_title(family, fontsize=9, fontweight="bold", parse_math=False)
+        row[0].set_title(fill(family, 12), fontsize=9, fontweight="bold", parse_math=False)
         if (average := model.lessons[family].average) is not None:
             row[0].imshow(average[..., ::-1], interpolation="bicubic")
         for axes, word in zip(row[1:], words[:WORDS_SHOWN], strict=False):
