@@ -47,7 +47,7 @@ def through_h264(image: np.ndarray, **options: str) -> np.ndarray:
     import av  # After OpenCV, or its windows hang.
 
     height, width = image.shape[:2]
-    even = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+    even: Any = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
     encoder: Any = av.CodecContext.create("libx264", "w")
     decoder: Any = av.CodecContext.create("h264", "r")
     encoder.height, encoder.width = even.shape[:2]
