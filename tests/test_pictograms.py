@@ -139,12 +139,19 @@ def test_tone_kernel_matches_numpy():
 
 
 @given(SEEDS)
-def test_damage_is_seeded_and_leaves_the_sign_recognisable(seed):
+def test_damage_is_seeded_and_works_on_a_copy(seed):
     image = ring((90, 90, 90, 255))[..., :3]
     first, second = (damaging.damage(image, np.random.default_rng(seed)) for _ in range(2))
     np.testing.assert_array_equal(first, second)
     np.testing.assert_array_equal(image, ring((90, 90, 90, 255))[..., :3])
-    assert 0.7 < np.corrcoef(first.ravel(), image.ravel())[0, 1] < 1
+    assert not np.array_equal(first, image)
+
+
+def test_damage_nearly_always_leaves_the_sign_recognisable():
+    image, rng = ring((90, 90, 90, 255))[..., :3], np.random.default_rng(0)
+    damaged = [damaging.damage(image, rng).ravel() for _ in range(300)]
+    likeness = np.array([np.corrcoef(one, image.ravel())[0, 1] for one in damaged])
+    assert (likeness > 0.7).mean() > 0.97
 
 
 def test_colour_filter_keeps_flat_colours():

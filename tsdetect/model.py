@@ -23,6 +23,7 @@ class Lesson:
     validation_images: int
     validation_ap: float | None
     average: np.ndarray | None
+    validation_recall: float | None = None
 
     def trouble(self) -> str | None:
         """Why the family should not be trusted, if it should not."""
@@ -30,6 +31,9 @@ class Lesson:
             return "no visual word tells its images from the others"
         if self.validation_ap is not None and self.validation_ap < 0.5:
             return f"its validation AP is {100 * self.validation_ap:.0f}"
+        # Among a few validation images, chance alone can rank well; it cannot score high too.
+        if self.validation_recall is not None and self.validation_recall < 0.3:
+            return f"it is found in {self.validation_recall:.0%} of its validation images"
         if self.average is not None and self.signs < self.images / 2:
             return f"only {self.signs} signs were found in its {self.images} images"
         return None

@@ -43,6 +43,7 @@ def finish(
             words=int(finder.appearance.uses[index].sum()),
             validation_images=held,
             validation_ap=ranked.average_precision() if held else None,
+            validation_recall=ranked.recall(0.5) if held and finder.networks else None,
             average=own[:, 12:-12, 12:-12].mean(axis=0).astype(np.uint8) if len(own) else None,
         )
     slope, offset = calibrate(scores, labels)
