@@ -11,7 +11,6 @@ from tsdetect.drive.merging import Row, sign_rows
 from tsdetect.drive.signs import Survey
 from tsdetect.reports.osm import osm_tags
 
-SIGN_LIST_FILES = ("signs.csv", "signs.geojson", "signs.gpx", "report.html", "crops")
 COLUMNS = (
     *("id", "family", "name", "score", "source", "first_time", "best_time", "last_time"),
     *("latitude", "longitude", "heading", "crop", "track", "also_in", "osm_tags"),
