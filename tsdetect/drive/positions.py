@@ -121,7 +121,7 @@ def _header_times(video: Path) -> tuple[float | None, float | None]:
     import av  # after OpenCV, whose window hangs otherwise
 
     try:
-        with av.open(str(video.absolute()), metadata_errors="replace") as container:
+        with av.open(str(video.absolute())) as container:
             tags, length = container.metadata, container.duration
     except (av.FFmpegError, OSError):
         return None, None

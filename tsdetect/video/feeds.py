@@ -158,9 +158,7 @@ class StreamFeed(Feed):
     def frames(self, stopped: Event) -> Generator[Frame, None, None]:
         timeout = (OPEN_SECONDS, STALL_SECONDS)
         try:
-            with av.open(
-                self._url, options=STREAM_OPTIONS, timeout=timeout, metadata_errors="replace"
-            ) as container:
+            with av.open(self._url, options=STREAM_OPTIONS, timeout=timeout) as container:
                 yield from self._played(container, stopped)
         # FFmpeg's own message quotes the URL, password and all.
         except av.ExitError:

@@ -32,7 +32,7 @@ def open_media(path: Path) -> InputContainer:
         if path.stat().st_size == 0:
             raise TsdetectError(f"{path}: the file is empty.")
         # An absolute path cannot be taken for a URL, whatever colons its name holds.
-        return av.open(str(path.absolute()), metadata_errors="replace")
+        return av.open(str(path.absolute()))
     except OSError as error:
         raise TsdetectError(f"{path}: {error.strerror}.") from None
     except av.FFmpegError:
