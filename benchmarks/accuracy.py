@@ -13,10 +13,10 @@ from msgspec import structs
 
 from recipes.default import BELGIUM
 from tsdetect import Detector, detect_video
+from tsdetect.datasets.dataset import read_dataset
+from tsdetect.evaluation.evaluation import detect_all, evaluate
 from tsdetect.stages import geometry
-from tsdetect.training.damage import through_h264
-from tsdetect.training.dataset import read_dataset
-from tsdetect.training.evaluation import detect_all, evaluate
+from tsdetect.training.synthesis.damage import through_h264
 from tsdetect.training.workshop import Workshop
 
 HEADLINE = ("danger", "prohibitory", "mandatory")

@@ -23,7 +23,7 @@ from llvmlite.binding import get_host_cpu_features
 from benchmarks import vlfeat, yolo
 from benchmarks.tables import hog
 from tsdetect import Detector
-from tsdetect.reports.machine import describe_machine
+from tsdetect.machine import describe_machine
 from tsdetect.stages import features, geometry
 from tsdetect.video.reader import VideoReader
 

@@ -20,9 +20,9 @@ import numpy as np
 
 from samples.render import render
 from samples.world import EARTH_RADIUS, FAMILY_OF, Drive, random_drive
-from tsdetect.drive.tracking import Tracker
 from tsdetect.results import Box, Detection
 from tsdetect.stages.geometry import overlaps
+from tsdetect.tracking.tracker import Tracker
 
 Sightings = list[tuple[float, Box, int]]  # time, box, track
 

@@ -13,13 +13,13 @@ import numpy as np
 
 from tsdetect.cli.options import load_detector
 from tsdetect.detector import Detector
-from tsdetect.drive.loop import process
-from tsdetect.drive.profiling import Profiler
-from tsdetect.drive.tracking import Tracker
 from tsdetect.live.meter import Meter
-from tsdetect.reports.machine import describe_machine
-from tsdetect.reports.trace import Trace
+from tsdetect.loop.frames import process
+from tsdetect.machine import describe_machine
+from tsdetect.profiling.measuring import Profiler
+from tsdetect.profiling.trace import Trace
 from tsdetect.results import Scan, timed
+from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.feeds import open_feed
 from tsdetect.video.reader import VideoReader
 

@@ -19,12 +19,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tsdetect import Detector
+from tsdetect.datasets.labels import read_classes
+from tsdetect.datasets.pictograms import load_catalogue, load_pictogram, sign_name
 from tsdetect.stages.geometry import overlaps
 from tsdetect.stages.naming import CONFIDENCE
-from tsdetect.training.labels import read_classes
-from tsdetect.training.naming import NamerSettings, add_name, learn_namer
-from tsdetect.training.naming_examples import read_crops
-from tsdetect.training.pictograms import load_catalogue, load_pictogram, sign_name
+from tsdetect.training.naming.examples import read_crops
+from tsdetect.training.naming.naming import NamerSettings, add_name, learn_namer
 
 
 def backgrounds(data):

@@ -11,8 +11,8 @@ from pathlib import Path
 from benchmarks.tables import ablation, layout, ngrams
 from benchmarks.tables.study import FAMILY
 from tsdetect.config import load_config
+from tsdetect.datasets.dataset import read_dataset, restrict
 from tsdetect.detector import limit_library_threads, usable_cores
-from tsdetect.training.dataset import read_dataset, restrict
 from tsdetect.training.workshop import Workshop
 
 PARTS = ("table1", "table2", "speed", "ablation", "model", "gtsrb", "gtsdb")

@@ -12,15 +12,15 @@ import typer
 
 from tsdetect.cli.options import progress
 from tsdetect.config import load_config
-from tsdetect.model import Model
+from tsdetect.datasets.dataset import Example, Sign, describe, read_dataset
+from tsdetect.datasets.labels import read_boxes
+from tsdetect.datasets.pictograms import load_catalogue
+from tsdetect.model.model import Model
 from tsdetect.results import FAMILIES
 from tsdetect.stages.naming import Namer
-from tsdetect.training.dataset import Example, Sign, describe, read_dataset
 from tsdetect.training.gathering import Extras
-from tsdetect.training.labels import read_boxes
-from tsdetect.training.naming import NamerSettings, learn_namer
-from tsdetect.training.naming_examples import read_crops
-from tsdetect.training.pictograms import load_catalogue
+from tsdetect.training.naming.examples import read_crops
+from tsdetect.training.naming.naming import NamerSettings, learn_namer
 from tsdetect.training.pipeline import train
 from tsdetect.training.workshop import Workshop, open_workshop
 from tsdetect.video.images import find_images, read_image

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from samples.world import FAR, NEAR, START, Drive, RoadSign
-from tsdetect.training.pictograms import load_pictogram
+from tsdetect.datasets.pictograms import load_pictogram
 
 HAZE = np.array([228.0, 220, 208])
 WALLS = (196, 214, 226), (206, 212, 214), (140, 160, 188), (176, 204, 214), (190, 190, 182)

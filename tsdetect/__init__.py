@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tsdetect.detector import Detector
-    from tsdetect.drive.api import detect_video
-    from tsdetect.drive.loop import FrameResult
     from tsdetect.errors import TsdetectError
+    from tsdetect.loop.api import detect_video
+    from tsdetect.loop.frames import FrameResult
     from tsdetect.results import Detection
     from tsdetect.video.images import read_image
 
@@ -18,9 +18,9 @@ __all__ = ["Detection", "Detector", "FrameResult", "TsdetectError", "detect_vide
 _HOMES = {
     "Detection": "results",
     "Detector": "detector",
-    "FrameResult": "drive.loop",
+    "FrameResult": "loop.frames",
     "TsdetectError": "errors",
-    "detect_video": "drive.api",
+    "detect_video": "loop.api",
     "read_image": "video.images",
 }
 

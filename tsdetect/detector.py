@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from tsdetect.config import DetectSettings, load_config, override
 from tsdetect.errors import TsdetectError, UsageError
-from tsdetect.finder import Finder
-from tsdetect.model import Model, locate_model
+from tsdetect.model.finder import Finder
+from tsdetect.model.model import Model, locate_model
 from tsdetect.results import Detection, Scan, timed
 from tsdetect.stages import boxes, features, geometry, kernel
 from tsdetect.stages.boxes import Found

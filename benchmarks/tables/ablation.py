@@ -11,10 +11,10 @@ from benchmarks.tables.layout import LOOSE_OVERLAP, Experiment, cpu_ms
 from benchmarks.tables.printing import ap, gain, show
 from benchmarks.tables.study import FAMILY
 from tsdetect.config import VerifierName, override
+from tsdetect.datasets.dataset import Example
 from tsdetect.detector import Detector
-from tsdetect.model import Model
-from tsdetect.training.dataset import Example
-from tsdetect.training.evaluation import measure
+from tsdetect.evaluation.evaluation import measure
+from tsdetect.model.model import Model
 from tsdetect.training.workshop import Workshop
 
 STEPS = {

@@ -7,8 +7,8 @@ import dlib
 import numpy as np
 
 from benchmarks.tables.layout import Boxes
+from tsdetect.datasets.dataset import Example
 from tsdetect.stages import geometry
-from tsdetect.training.dataset import Example
 from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image
 

@@ -12,16 +12,16 @@ from msgspec import structs
 from benchmarks.tables.printing import ap, gain, percent, show
 from benchmarks.tables.study import FAMILY, Study
 from tsdetect.config import Config, VerifierName
+from tsdetect.datasets.dataset import Example, label_matrix
 from tsdetect.detector import Detector
-from tsdetect.finder import Finder
-from tsdetect.model import Model
+from tsdetect.evaluation import metrics
+from tsdetect.evaluation.metrics import Outcomes
+from tsdetect.model.finder import Finder
+from tsdetect.model.model import Model
 from tsdetect.stages import boxes, fisher
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.stages.verifiers import Verifiers
-from tsdetect.training import metrics
-from tsdetect.training.dataset import Example, label_matrix
-from tsdetect.training.metrics import Outcomes
-from tsdetect.training.spatial import learn_verifiers, whole_bag
+from tsdetect.training.learners.spatial import learn_verifiers, whole_bag
 from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image
 

@@ -9,11 +9,8 @@ import numpy as np
 from msgspec import structs
 
 from benchmarks.tables.printing import interval, percent, show
-from tsdetect.classifier import Bag, read_bag
 from tsdetect.config import ClassifierSettings, FeatureSettings
-from tsdetect.training import metrics, svm
-from tsdetect.training.classifier import learn_encoder, working_size
-from tsdetect.training.dataset import (
+from tsdetect.datasets.dataset import (
     Example,
     families_of,
     label_matrix,
@@ -21,6 +18,10 @@ from tsdetect.training.dataset import (
     restrict,
     split,
 )
+from tsdetect.evaluation import metrics
+from tsdetect.model.classifier import Bag, read_bag
+from tsdetect.training.learners.classifier import learn_encoder, working_size
+from tsdetect.training.solvers import svm
 from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import find_images, read_image
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from tsdetect.training.metrics import Outcomes
+from tsdetect.evaluation.metrics import Outcomes
 
 
 def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

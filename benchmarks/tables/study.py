@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tsdetect.config import ImageSettings
+from tsdetect.datasets.dataset import Example, label_matrix
 from tsdetect.stages import fisher, salience
 from tsdetect.stages.appearance import Appearance
 from tsdetect.stages.vocabulary import Assignment
-from tsdetect.training import words
-from tsdetect.training.dataset import Example, label_matrix
-from tsdetect.training.first_round import FirstRound
+from tsdetect.training.discovery.first_round import FirstRound
+from tsdetect.training.learners import words
 
 FAMILY = "danger"
 

@@ -35,9 +35,9 @@ def classify(
 ) -> None:
     """Print whole-image scores as CSV: a row per image or video, a column per family."""
     from tsdetect.detector import limit_library_threads, usable_cores
-    from tsdetect.drive.classifying import score_files
-    from tsdetect.drive.sources import find_sources
     from tsdetect.reports.exports import as_text
+    from tsdetect.runs.classifying import score_files
+    from tsdetect.runs.sources import find_sources
 
     columns, score = _load(model, config, verifier, only, quiet)
     limit_library_threads()
@@ -69,8 +69,8 @@ def _load(
 ) -> tuple[Sequence[str], Scorer]:
     from msgspec import structs
 
-    from tsdetect import archive, classifier
-    from tsdetect.model import locate_model
+    from tsdetect.model import archive, classifier
+    from tsdetect.model.model import locate_model
     from tsdetect.scoring import whole_image_scores
 
     path = locate_model(model)

@@ -30,10 +30,10 @@ def evaluate(
 
     from rich.console import Console
 
-    from tsdetect.drive.folders import claim_folder
+    from tsdetect.datasets.dataset import families_of, read_dataset
+    from tsdetect.evaluation import evaluation
     from tsdetect.reports import accuracy
-    from tsdetect.training import evaluation
-    from tsdetect.training.dataset import families_of, read_dataset
+    from tsdetect.runs.folders import claim_folder
     from tsdetect.training.workshop import open_workshop
 
     examples = read_dataset(dataset, True, dict(pairs(label, "--label")))

@@ -17,9 +17,9 @@ def inspect(
     """Show a model's families, names and training data, and draw what it learnt."""
     from rich.console import Console
 
-    from tsdetect.drive.folders import claim_folder
-    from tsdetect.model import Model
+    from tsdetect.model.model import Model
     from tsdetect.reports import model_summary
+    from tsdetect.runs.folders import claim_folder
 
     learnt, console = Model.load(model), Console(markup=False, highlight=False, emoji=False)
     console.print(model_summary.table(learnt, learnt.families))

@@ -11,7 +11,7 @@ from tsdetect.cli.live import Fps, Size, parse_size, positive
 from tsdetect.errors import TsdetectError, UsageError
 
 if TYPE_CHECKING:
-    from tsdetect.reports.latency import Report
+    from tsdetect.profiling.latency import Report
 
 USUAL_BUDGET_MS = 33.0
 # How each kind of report begins, so that one is replaced only by another.
@@ -66,9 +66,9 @@ def profile(
     quiet: options.Quiet = False,
 ) -> None:
     """Report where each frame's time goes, and whether results come within a budget."""
-    from tsdetect.drive.profiling import SWEEP_THREADS, Profiler, find_log, report_from_log
-    from tsdetect.reports import latency
-    from tsdetect.reports.machine import peak_memory_mb
+    from tsdetect.machine import peak_memory_mb
+    from tsdetect.profiling import latency
+    from tsdetect.profiling.measuring import SWEEP_THREADS, Profiler, find_log, report_from_log
     from tsdetect.results import timed
 
     _check_replaceable(json, JSON_START)
@@ -125,8 +125,8 @@ def _publish(report: "Report", json: Path | None, html: Path | None, quiet: bool
     import msgspec
     from rich.console import Console
 
-    from tsdetect.reports.latency_page import latency_page
-    from tsdetect.reports.latency_text import latency_text
+    from tsdetect.profiling.latency_page import latency_page
+    from tsdetect.profiling.latency_text import latency_text
 
     report.source = options.printable(report.source)
     text = msgspec.json.format(msgspec.json.encode(report)).decode() + "\n"

@@ -79,7 +79,7 @@ def run(
     """Detect signs in video files, images, or folders of either."""
     with quick_start():
         from tsdetect.cli.running import run_sources
-        from tsdetect.drive.surveying import Settings
+        from tsdetect.runs.surveying import Settings
 
     settings = Settings(
         video=not no_video,

@@ -8,14 +8,14 @@ from rich.progress import Progress
 
 from tsdetect.cli.options import console, printable, progress, say, warm_up
 from tsdetect.detector import Detector
-from tsdetect.drive.batch import claimed, write_combined
-from tsdetect.drive.cluster import run_on_cluster
-from tsdetect.drive.gps import read_gpx
-from tsdetect.drive.job import Outcome, run_source
-from tsdetect.drive.merging import Row, sign_rows
-from tsdetect.drive.sources import Source, find_sources
-from tsdetect.drive.surveying import Settings
-from tsdetect.reports.summary import signs_table, stages_table
+from tsdetect.geo.gps import read_gpx
+from tsdetect.runs.batch import claimed, write_combined
+from tsdetect.runs.cluster import run_on_cluster
+from tsdetect.runs.job import Outcome, run_source
+from tsdetect.runs.sources import Source, find_sources
+from tsdetect.runs.summary import signs_table, stages_table
+from tsdetect.runs.surveying import Settings
+from tsdetect.survey.merging import Row, sign_rows
 from tsdetect.video.reader import check_span
 
 

@@ -10,7 +10,7 @@ from tsdetect.cli.options import Config, Quiet, Threads, say
 from tsdetect.errors import UsageError
 
 if TYPE_CHECKING:
-    from tsdetect.model import Model
+    from tsdetect.model.model import Model
 
 Dataset = Annotated[Path, typer.Argument(help="A folder per family, a CSV, gt.txt, YOLO or COCO.")]
 Relabel = Annotated[
@@ -52,9 +52,9 @@ def train(
     from dataclasses import replace
 
     from tsdetect.config import load_config, override
-    from tsdetect.model import Model
+    from tsdetect.datasets.dataset import choose, describe, read_dataset
+    from tsdetect.model.model import Model
     from tsdetect.training import pipeline, teaching
-    from tsdetect.training.dataset import choose, describe, read_dataset
     from tsdetect.training.gathering import Extras
     from tsdetect.training.workshop import open_workshop
 
@@ -72,7 +72,7 @@ def train(
     cache = out.with_name(f"{out.name}.cache")
     with open_workshop(settings.train.seed, threads, cache, options.progress(quiet)) as shop:
         if classifier:
-            from tsdetect.training.classifier import train_classifier
+            from tsdetect.training.learners.classifier import train_classifier
 
             if base or boxes or drawings:
                 raise UsageError("--classifier takes none of --model, --boxes and --pictogram")
@@ -103,8 +103,8 @@ def pairs(values: list[str] | None, option: str) -> list[tuple[str, str]]:
 
 
 def _drawings(values: list[str] | None) -> dict[str, list[Path]]:
-    from tsdetect.training.labels import tidy
-    from tsdetect.training.pictograms import load_pictogram
+    from tsdetect.datasets.labels import tidy
+    from tsdetect.datasets.pictograms import load_pictogram
     from tsdetect.video.images import find_files
 
     drawings: dict[str, list[Path]] = {}
@@ -118,7 +118,7 @@ def _drawings(values: list[str] | None) -> dict[str, list[Path]]:
 
 
 def _check_destination(out: Path) -> None:
-    from tsdetect import archive
+    from tsdetect.model import archive
 
     if out.exists() and not archive.is_archive(out):
         raise UsageError(f"{out} exists and is no tsdetect model; choose another --out")

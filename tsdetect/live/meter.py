@@ -7,7 +7,7 @@ from threading import Lock
 
 import numpy as np
 
-from tsdetect.drive.loop import FrameResult
+from tsdetect.loop.frames import FrameResult
 
 RECENT_FRAMES = 30
 STALL_SECONDS = 1.0

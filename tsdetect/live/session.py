@@ -9,7 +9,10 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import TYPE_CHECKING, TextIO
 
-from tsdetect.drive.folders import (
+from tsdetect.live.meter import Meter
+from tsdetect.loop.frames import FrameResult, process
+from tsdetect.machine import describe_machine
+from tsdetect.runs.folders import (
     FRAME_FILES,
     LIST_FILES,
     Record,
@@ -17,12 +20,9 @@ from tsdetect.drive.folders import (
     claim_folder,
     write_record,
 )
-from tsdetect.drive.loop import FrameResult, process
-from tsdetect.drive.recorder import Recorder
-from tsdetect.drive.signs import Survey
-from tsdetect.drive.tracking import Tracker
-from tsdetect.live.meter import Meter
-from tsdetect.reports.machine import describe_machine
+from tsdetect.runs.recorder import Recorder
+from tsdetect.tracking.signs import Survey
+from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.camera import Camera
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tsdetect.drive.loop import FrameResult
 from tsdetect.live.meter import Reading
 from tsdetect.live.session import Session
+from tsdetect.loop.frames import FrameResult
 from tsdetect.reports.drawing import FONT, WHITE, annotate
 from tsdetect.reports.palette import stage_colour
 from tsdetect.results import timed

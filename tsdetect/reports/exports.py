@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tsdetect.drive.merging import Row, sign_rows
-from tsdetect.drive.signs import Survey
 from tsdetect.reports.osm import osm_tags
+from tsdetect.survey.merging import Row, sign_rows
+from tsdetect.tracking.signs import Survey
 
 COLUMNS = (
     *("id", "family", "name", "score", "source", "first_time", "best_time", "last_time"),

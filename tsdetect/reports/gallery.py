@@ -11,10 +11,10 @@ from urllib.parse import quote
 import cv2
 import numpy as np
 
-from tsdetect.drive.merging import Row
-from tsdetect.drive.signs import Survey, shrink, to_jpeg
 from tsdetect.reports.osm import osm_link
 from tsdetect.reports.pages import render_page
+from tsdetect.survey.merging import Row
+from tsdetect.tracking.signs import Survey, shrink, to_jpeg
 
 THUMBNAIL_SIZE = 112
 ROUTE_POINTS = 50_000

@@ -32,7 +32,7 @@ class LabelWriter:
             (folder / "labels").mkdir(exist_ok=True)
 
     def add(self, image: "np.ndarray", name: str | Path, detections: Sequence["Detection"]) -> None:
-        from tsdetect.drive.signs import to_jpeg
+        from tsdetect.tracking.signs import to_jpeg
 
         stem = self._unique_stem(Path(name))
         (self._folder / "images" / f"{stem}.jpg").write_bytes(to_jpeg(image, quality=95))

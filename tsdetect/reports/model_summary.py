@@ -11,8 +11,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from tsdetect.finder import Finder
-from tsdetect.model import Model
+from tsdetect.model.finder import Finder
+from tsdetect.model.model import Model
 from tsdetect.stages import spatial
 from tsdetect.stages.vocabulary import Vocabulary
 

@@ -2,7 +2,7 @@
 
 import re
 
-from tsdetect.drive.signs import Sign
+from tsdetect.tracking.signs import Sign
 
 FAMILY_TAGS = {
     "stop": {"highway": "stop", "traffic_sign": "stop"},

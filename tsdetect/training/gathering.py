@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from tsdetect.config import Config
+from tsdetect.datasets.dataset import Example
 from tsdetect.errors import TsdetectError
-from tsdetect.training.crops import BACKGROUND, Crops
-from tsdetect.training.dataset import Example
 from tsdetect.training.material import Material, cut_signs
-from tsdetect.training.rendered import cut_grounds, paint_yellow, render, render_letters
+from tsdetect.training.synthesis.crops import BACKGROUND, Crops
+from tsdetect.training.synthesis.rendered import cut_grounds, paint_yellow, render, render_letters
 from tsdetect.training.workshop import Workshop
 
 

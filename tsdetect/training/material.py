@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from tsdetect.config import FeatureSettings
+from tsdetect.datasets.dataset import Example
 from tsdetect.stages import features, geometry
 from tsdetect.stages.features import Level
-from tsdetect.training.crops import Crops, harm
-from tsdetect.training.dataset import Example
+from tsdetect.training.synthesis.crops import Crops, harm
 from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image
 

@@ -6,17 +6,17 @@ from dataclasses import replace
 from msgspec import structs
 
 from tsdetect.config import Config
+from tsdetect.datasets.dataset import Example, Sign, families_of, label_matrix, split
 from tsdetect.errors import TsdetectError, UsageError
-from tsdetect.finder import Finder
-from tsdetect.model import Model
+from tsdetect.model.finder import Finder
+from tsdetect.model.model import Model
 from tsdetect.results import Detection
-from tsdetect.training.dataset import Example, Sign, families_of, label_matrix, split
-from tsdetect.training.discovery import Discovery, discover
-from tsdetect.training.first_round import FirstRound
+from tsdetect.training.discovery.discovery import Discovery, discover
+from tsdetect.training.discovery.first_round import FirstRound
 from tsdetect.training.gathering import Extras, gather
+from tsdetect.training.learners.spatial import Bags, learn_verifiers, whole_bag
 from tsdetect.training.material import DOUBTFUL
 from tsdetect.training.second_round import learn_finder
-from tsdetect.training.spatial import Bags, learn_verifiers, whole_bag
 from tsdetect.training.validation import detect_with, finish
 from tsdetect.training.workshop import Workshop
 

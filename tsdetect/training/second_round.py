@@ -7,17 +7,17 @@ import numpy as np
 from msgspec import structs
 
 from tsdetect.config import DetectSettings, SignSettings, VerifierName
-from tsdetect.finder import Finder
+from tsdetect.model.finder import Finder
 from tsdetect.stages import features, geometry
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.stages.boxes import Networks, Votes
 from tsdetect.stages.gate import Gate
 from tsdetect.stages.verifiers import Verifiers
-from tsdetect.training import words
-from tsdetect.training.boxes import learn_networks
-from tsdetect.training.gate import learn_gate
+from tsdetect.training.learners import words
+from tsdetect.training.learners.boxes import learn_networks
+from tsdetect.training.learners.gate import learn_gate
+from tsdetect.training.learners.spatial import Bags, learn_verifiers
 from tsdetect.training.material import MOSAIC, Material, Picture
-from tsdetect.training.spatial import Bags, learn_verifiers
 
 SLACK = 1.6  # How much farther from a sign than the gate's examples a patch may lie and be its own.
 UNGATED_PER_FRAME = 20  # So that the vocabulary also covers what the gate would drop.

@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from tsdetect.config import Config
+from tsdetect.datasets.dataset import Example, families_of, restrict
+from tsdetect.datasets.pictograms import load_pictogram, sign_name
 from tsdetect.detector import Detector
 from tsdetect.errors import TsdetectError, UsageError
-from tsdetect.model import Model
+from tsdetect.model.model import Model
 from tsdetect.stages.naming import WINDOW, Namer, embed, unit_rows
 from tsdetect.stages.windows import box_windows
-from tsdetect.training.dataset import Example, families_of, restrict
 from tsdetect.training.gathering import Extras
-from tsdetect.training.naming import add_name
-from tsdetect.training.pictograms import load_pictogram, sign_name
+from tsdetect.training.naming.naming import add_name
 from tsdetect.training.pipeline import train
 from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image

@@ -7,14 +7,14 @@ import numpy as np
 from scipy.optimize import minimize
 
 from tsdetect.config import Config
+from tsdetect.datasets.dataset import Example, label_matrix
 from tsdetect.detector import Detector
-from tsdetect.finder import Finder
-from tsdetect.model import Lesson, Model
+from tsdetect.evaluation import metrics
+from tsdetect.evaluation.evaluation import detect_all, image_scores
+from tsdetect.model.finder import Finder
+from tsdetect.model.model import Lesson, Model
 from tsdetect.results import Detection
-from tsdetect.training import metrics
-from tsdetect.training.crops import SIDE, Crops
-from tsdetect.training.dataset import Example, label_matrix
-from tsdetect.training.evaluation import detect_all, image_scores
+from tsdetect.training.synthesis.crops import SIDE, Crops
 from tsdetect.training.workshop import Workshop
 
 CALIBRATION_PRIOR = 2.0

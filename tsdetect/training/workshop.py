@@ -14,9 +14,9 @@ import msgspec
 import numpy as np
 from rich.progress import Progress
 
-from tsdetect import archive
 from tsdetect.detector import limit_library_threads, usable_cores
 from tsdetect.errors import TsdetectError
+from tsdetect.model import archive
 
 T = TypeVar("T")
 R = TypeVar("R")

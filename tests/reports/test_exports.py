@@ -1,0 +1,187 @@
+import csv
+import json
+import shutil
+import subprocess
+
+import gpxpy
+import numpy as np
+import pytest
+import yaml
+from fakes import write_video
+from pycocotools.coco import COCO
+
+from tsdetect.reports.exports import write_sign_list
+from tsdetect.reports.labels import LabelWriter
+from tsdetect.results import Detection
+from tsdetect.tracking.signs import Sign, Survey, to_jpeg
+
+AWKWARD = '=1+1;@x "Straße" <img src=x onerror=alert(1)><!--<script> & #?.mp4'
+KINDS = ("prohibitory", "regulatory--maximum-speed-limit-50"), ("stop", None), ("danger", None)
+PICTURE = to_jpeg(np.full((30, 30, 3), 99, np.uint8))
+
+
+def survey(source="drive.mp4", count=3):
+    """Every third sign has no position."""
+    signs = []
+    for n in range(count):
+        family, name = KINDS[n % 3]
+        times = dict.fromkeys(("first_time", "best_time", "last_time"), 10 + n % 3 * 0.3)
+        place = (
+            {"latitude": 53 + n / 1e3, "longitude": -9.5, "heading": 359.99} if n % 3 < 2 else {}
+        )
+        score = 0.5 + n % 3 / 10
+        signs.append(
+            Sign(
+                track=n + 1,
+                family=family,
+                name=name,
+                score=score,
+                picture=PICTURE,
+                **times,
+                **place,
+            )
+        )
+    route = [[(53.0, -9.5), (53.001, -9.5)]]
+    return Survey(source=source, signs=signs, start=10, end=11, route=route)
+
+
+def read_csv(folder):
+    return list(csv.DictReader((folder / "signs.csv").read_text("utf-8-sig").splitlines()))
+
+
+def test_the_three_lists_agree(tmp_path):
+    write_sign_list(tmp_path, {tmp_path: survey()})
+    rows = read_csv(tmp_path)
+    assert (
+        (tmp_path / "signs.csv")
+        .read_text()
+        .startswith(
+            "id,family,name,score,source,first_time,best_time,last_time,latitude,longitude,heading,crop"
+        )
+    )
+    assert [(r["latitude"], r["heading"]) for r in rows] == [
+        ("53.0", "0.0"),
+        ("53.001", "0.0"),
+        ("", ""),
+    ]
+    assert all((tmp_path / row["crop"]).read_bytes() == PICTURE for row in rows)
+    limit, stop = json.loads((tmp_path / "signs.geojson").read_text())["features"]
+    assert limit["geometry"]["coordinates"] == [-9.5, 53]
+    assert (limit["properties"]["maxspeed"], stop["properties"]["highway"]) == ("50", "stop")
+    points = gpxpy.parse((tmp_path / "signs.gpx").read_text()).waypoints
+    assert [(p.name, p.latitude) for p in points] == [
+        ("maximum speed limit 50", 53),
+        ("stop", 53.001),
+    ]
+
+
+def test_writing_again_drops_old_crops_and_nothing_else(tmp_path):
+    write_sign_list(tmp_path, {tmp_path: survey()})
+    (tmp_path / "crops" / "mine.jpg").touch()
+    write_sign_list(tmp_path, {tmp_path: survey(count=0)})
+    assert [path.name for path in (tmp_path / "crops").iterdir()] == ["mine.jpg"]
+    assert read_csv(tmp_path) == []
+
+
+def test_file_names_are_not_formulas(tmp_path):
+    write_sign_list(tmp_path, {tmp_path: survey(AWKWARD)})
+    row = read_csv(tmp_path)[0]
+    assert row["source"].startswith("'=1+1;'@x \"Straße\"")
+    assert row["longitude"] == "-9.5"
+
+
+@pytest.mark.skipif(not shutil.which("ogrinfo"), reason="needs GDAL's ogrinfo")
+@pytest.mark.parametrize("name", ["signs.geojson", "signs.gpx"])
+def test_gdal_reads_the_points(tmp_path, name):
+    write_sign_list(tmp_path, {tmp_path: survey(AWKWARD + "\x01\udcff")})
+    read = subprocess.run(
+        ["ogrinfo", "-ro", "-al", tmp_path / name], capture_output=True, text=True
+    )
+    assert (read.returncode, read.stderr) == (0, "")
+    assert "POINT (-9.5 53.001)" in read.stdout
+    assert "maxspeed=50" in read.stdout
+
+
+def write_labels(folder, format):
+    writer = LabelWriter(folder, format, ["danger", "stop"])
+    image = np.zeros((100, 200, 3), np.uint8)
+    writer.add(image, "a.png", [Detection((180, 10, 210, 30), 0.9, "stop")])
+    writer.add(image, "a.jpg", [])
+    writer.close()
+
+
+def test_coco_labels_load_in_pycocotools(tmp_path):
+    write_labels(tmp_path, "coco")
+    coco = COCO(tmp_path / "annotations.json")
+    (label,) = coco.anns.values()
+    assert (label["bbox"], coco.cats[label["category_id"]]["name"]) == ([180, 10, 20, 20], "stop")
+    listed = {image["file_name"] for image in coco.imgs.values()}
+    assert listed == {path.name for path in (tmp_path / "images").iterdir()} == {"a.jpg", "a-2.jpg"}
+
+
+def test_yolo_labels_are_clipped_and_normalised(tmp_path):
+    write_labels(tmp_path, "yolo")
+    assert np.loadtxt(tmp_path / "labels" / "a.txt").tolist() == [1, 0.95, 0.2, 0.1, 0.2]
+    assert (tmp_path / "labels" / "a-2.txt").read_text() == ""
+    assert yaml.safe_load((tmp_path / "data.yaml").read_text())["names"] == {0: "danger", 1: "stop"}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser):
+    page, faults = browser.new_page(), []
+    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("dialog", lambda dialog: faults.append(dialog.dismiss()))
+    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
+    yield page
+    page.close()
+    assert faults == []
+
+
+def test_the_report_filters_sorts_and_seeks(tmp_path, page):
+    folders = tmp_path / "plain", tmp_path / "ü #1?"
+    for folder in folders:
+        write_video(folder / "annotated.mp4")
+    write_sign_list(tmp_path, {folders[0]: survey(), folders[1]: survey(AWKWARD)})
+    page.goto((tmp_path / "report.html").as_uri())
+    cards = page.locator("#gallery .card")
+    assert cards.count() == 6
+    page.select_option("#sort", "surest")
+    assert cards.first.locator("b").text_content() == "danger"
+    page.select_option("#family", "stop")
+    assert cards.count() == 2
+    for word, folder in (("drive", folders[0]), ("straße", folders[1])):
+        page.fill("#search", word)
+        cards.locator("button").click()
+        page.wait_for_function("() => video.readyState >= 2 && !video.seeking")
+        assert page.evaluate("video.currentTime") == pytest.approx(0.3, abs=0.01)
+        assert page.evaluate("video.currentSrc") == (folder / "annotated.mp4").as_uri()
+    assert AWKWARD in cards.text_content()
+    assert "openstreetmap.org/?mlat=53.001000&mlon=-9.5" in cards.locator("a").get_attribute("href")
+
+
+def test_a_click_on_the_map_chooses_the_sign(tmp_path, page):
+    write_sign_list(tmp_path, {tmp_path: survey()})
+    page.goto((tmp_path / "report.html").as_uri())
+    x, y = page.evaluate("projection()(signs[1].point)")
+    page.click("#map", position={"x": x, "y": y})
+    assert page.locator(".chosen b").text_content() == "stop"
+
+
+@pytest.mark.parametrize("count", [0, 5000])
+def test_the_report_makes_only_the_cards_near_the_screen(tmp_path, page, count):
+    write_sign_list(tmp_path, {tmp_path: survey(count=count)})
+    page.goto((tmp_path / "report.html").as_uri())
+    assert page.text_content("#count") == f"{count} of {count}"
+    assert page.locator(".card").count() == min(count, 120)
+    if count:
+        page.keyboard.press("End")
+        page.wait_for_function("() => gallery.childElementCount > 120")

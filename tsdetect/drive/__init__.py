@@ -1,1 +1,0 @@
-"""The frame loop, tracking, positions and the sign list."""

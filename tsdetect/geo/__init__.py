@@ -1,0 +1,1 @@
+"""GPS tracks and clocks."""

@@ -1,0 +1,144 @@
+"""The one frame loop. `run`, `live` and `profile` differ only in source, pacing and sinks."""
+
+import json
+import time as clock
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tsdetect.loop.eager import eager_map
+from tsdetect.parallel import ordered_map
+from tsdetect.results import Detection, Evidence, Scan, timed
+from tsdetect.video.frame import Frame
+
+if TYPE_CHECKING:
+    from tsdetect.detector import Detector
+    from tsdetect.tracking.signs import Sign
+    from tsdetect.tracking.tracker import Tracker
+
+# Frames further apart than this show too different a road to share one scan of the pyramid.
+MAX_SHARED_GAP_SECONDS = 0.07
+MOST_TURNS = 4
+
+
+@dataclass(slots=True)
+class FrameResult:
+    """A frame and what was found in it.
+
+    `latency_ms` holds work only, by stage. `waiting_ms` is the rest of the time from `captured`
+    to `done`, which are on the clock of `time.perf_counter`. `steady` holds the boxes to draw,
+    and `confirmed` the signs that the tracker became sure of on this frame.
+    """
+
+    source: str
+    index: int
+    time: float | None
+    image: np.ndarray = field(repr=False)
+    detections: list[Detection]
+    latency_ms: dict[str, float]
+    waiting_ms: float
+    funnel: dict[str, int]
+    evidence: list[Evidence] = field(repr=False)
+    captured: float
+    done: float
+    steady: list[Detection] = field(repr=False)
+    confirmed: list["Sign"] = field(repr=False)
+    live: bool = False
+
+    def to_json(self) -> str:
+        """This frame's line of `detections.jsonl`, without the newline."""
+        record = {
+            "source": self.source,
+            "frame": self.index,
+            "time": None if self.time is None else round(self.time, 4),
+            "size": self.image.shape[1::-1],
+            "detections": [
+                {
+                    "box": [round(float(edge), 1) for edge in detection.box],
+                    "score": round(float(detection.score), 4),
+                    "family": detection.family,
+                    "name": detection.name,
+                    "track": detection.track,
+                }
+                for detection in self.detections
+            ],
+            "latency_ms": {stage: round(ms, 3) for stage, ms in self.latency_ms.items()},
+            "waiting_ms": round(self.waiting_ms, 3),
+            "funnel": self.funnel,
+        }
+        if self.live:
+            record["age_ms"] = round(1e3 * (self.done - self.captured), 3)
+        return json.dumps(record, default=int)
+
+
+def process(
+    frames: Iterable[Frame],
+    detector: "Detector",
+    tracker: "Tracker | None",
+    *,
+    live: bool = False,
+    full_scan: bool = False,
+) -> Generator[FrameResult, None, None]:
+    """Scan frames in parallel, then follow and track signs in order.
+
+    What is found does not depend on the number of threads. With `live`, a frame is taken only
+    when a thread is free to scan it, so none waits in a queue. Stills are neither followed nor
+    tracked; they, and every frame with `full_scan`, get the whole pyramid.
+    """
+
+    def scan_frame(job: tuple[Frame, int | None]) -> tuple[Frame, Scan]:
+        frame, phase = job
+        return frame, detector.scan(frame.image, None if full_scan else phase)
+
+    recent: deque[Scan] = deque(maxlen=MOST_TURNS)
+    spread = eager_map if live else ordered_map
+    for frame, scan in spread(scan_frame, _phased(frames, live), detector.threads):
+        tracking_ms: dict[str, float] = {}
+        detections, steady, confirmed = scan.detections, scan.detections, []
+        if tracker is not None and frame.time is not None:
+            detector.follow(frame.image, scan, tracker.known)
+            with timed(tracking_ms, "track"):
+                step = tracker.update(frame.image, frame.time, scan.detections)
+            detections, steady, confirmed = step.detections, step.steady, step.confirmed
+        # Frames that take turns at the pyramid each hold part of the evidence; alone it flickers.
+        recent.append(scan)
+        turns = {one.funnel["patches"]: one for one in ([scan] if frame.time is None else recent)}
+        evidence = [part for one in turns.values() for part in one.evidence]
+        latency_ms = {"decode": frame.decode_ms, **scan.latency_ms, **tracking_ms}
+        done = clock.perf_counter()
+        waiting_ms = max(1e3 * (done - frame.captured) - sum(latency_ms.values()), 0.0)
+        yield FrameResult(
+            frame.source,
+            frame.index,
+            frame.time,
+            frame.image,
+            detections,
+            latency_ms,
+            waiting_ms,
+            scan.funnel,
+            evidence,
+            frame.captured,
+            done,
+            steady,
+            confirmed,
+            live,
+        )
+
+
+def _phased(frames: Iterable[Frame], live: bool) -> Iterator[tuple[Frame, int | None]]:
+    """Each frame with its turn in the shared scan, or None where it must be scanned whole."""
+    previous: tuple[int, float] | None = None
+    for count, frame in enumerate(frames):
+        if frame.time is None:
+            yield frame, None
+            continue
+        if previous is None:
+            gap = 0.0 if live else np.inf
+        else:
+            # Dropped frames do not count, or each slow whole scan would bring on the next.
+            gap = (frame.time - previous[1]) / (max(frame.index - previous[0], 1) if live else 1)
+        previous = frame.index, frame.time
+        yield frame, count if gap <= MAX_SHARED_GAP_SECONDS else None

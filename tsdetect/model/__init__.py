@@ -1,0 +1,1 @@
+"""What is learnt, its file, and the upgrades from older files."""

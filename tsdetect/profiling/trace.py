@@ -1,0 +1,124 @@
+"""From what each frame took to the figures of a latency report."""
+
+from array import array
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from tsdetect.profiling.latency import FORMAT, Budget, Moment, Paced, Report, Spread, Stage
+from tsdetect.results import STAGES
+
+PIPELINE = ("decode", *STAGES, "track", "draw", "encode")
+TIMELINE_COLUMNS = 600
+SLOWEST_MARKED = 5
+
+
+class Trace:
+    """What each frame of one pass took, a column of floats per stage."""
+
+    def __init__(self) -> None:
+        self.indices = array("q")
+        self.work: dict[str, array[float]] = {}
+        self.ages = array("d")
+        self.waits = array("d")
+        self.funnel: Counter[str] = Counter()
+        self.first_time = self.last_time = 0.0
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    @property
+    def rate(self) -> float | None:
+        seconds = self.last_time - self.first_time
+        return round((len(self) - 1) / seconds, 2) if seconds > 0 else None
+
+    def add(
+        self, index: int, time: float, work: Mapping[str, float], funnel: Mapping[str, int]
+    ) -> None:
+        for stage in work:
+            if stage not in self.work:
+                self.work[stage] = array("d", [0.0]) * len(self)
+        for stage, column in self.work.items():
+            column.append(work.get(stage, 0.0))
+        if not self.indices:
+            self.first_time = time
+        self.last_time = time
+        self.indices.append(index)
+        self.funnel.update(funnel)
+
+    def add_age(self, age_ms: float, waiting_ms: float) -> None:
+        self.ages.append(age_ms)
+        self.waits.append(waiting_ms)
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """In pipeline order, whatever order the stages were timed in."""
+        order = dict.fromkeys((*PIPELINE, *self.work))
+        return {stage: np.array(self.work[stage]) for stage in order if stage in self.work}
+
+    def totals(self) -> np.ndarray:
+        return np.sum(list(self.columns().values()), axis=0)
+
+    def paced(self) -> Paced:
+        """A camera numbers every frame, so the gaps in the numbers are the drops."""
+        ages, waits = np.array(self.ages), np.array(self.waits)
+        steps = self.indices[-1] - self.indices[0]
+        seconds = self.last_time - self.first_time
+        return Paced(
+            frames=len(self),
+            dropped=steps + 1 - len(self),
+            camera_fps=round(steps / seconds, 2) if seconds else 0.0,
+            age=Spread.of(ages),
+            waiting=Spread.of(waits),
+            timeline=self.moments({"work": ages - waits, "waiting": waits}, _thinned(ages)),
+        )
+
+    def moments(self, parts: Mapping[str, np.ndarray], rows: list[int]) -> list[Moment]:
+        return [
+            Moment(
+                frame=self.indices[row],
+                ms=round(float(sum(column[row] for column in parts.values())), 3),
+                parts={name: round(float(column[row]), 3) for name, column in parts.items()},
+            )
+            for row in rows
+        ]
+
+
+def build_report(
+    source: str, trace: Trace, paced: Trace | None, budget_ms: float, fps: float | None
+) -> Report:
+    """The stages come from `trace`; the budget is held against the ages in `paced`, if any."""
+    columns, totals = trace.columns(), trace.totals()
+    all_work = float(totals.sum()) or 1.0
+    judged = np.array(paced.ages) if paced else totals
+    p99 = Spread.of(judged).p99
+    return Report(
+        format=FORMAT,
+        source=source,
+        frames=len(trace),
+        fps=fps,
+        machine=None,
+        settings={},
+        stages={
+            name: Stage.of(column, share=round(float(column.sum()) / all_work, 4))
+            for name, column in (columns | {"total": totals}).items()
+        },
+        paced=paced.paced() if paced else None,
+        budget=Budget(
+            ms=budget_ms,
+            measure="capture to result" if paced else "work per frame",
+            p99=p99,
+            frames=len(judged),
+            missed=int((judged > budget_ms).sum()),
+            met=p99 <= budget_ms,
+        ),
+        funnel={name: round(count / len(trace), 2) for name, count in trace.funnel.items()},
+        slowest=trace.moments(columns, np.argsort(-totals)[:SLOWEST_MARKED].tolist()),
+        timeline=trace.moments(columns, _thinned(totals)),
+    )
+
+
+def _thinned(values: np.ndarray) -> list[int]:
+    """The row of the slowest frame in each stretch, so that thinning never hides a spike."""
+    stretches = np.array_split(np.arange(len(values)), min(len(values), TIMELINE_COLUMNS))
+    return [int(rows[values[rows].argmax()]) for rows in stretches]

@@ -1,0 +1,1 @@
+"""Cards, result folders, resuming and the cluster."""

@@ -1,0 +1,1 @@
+"""The sign list: positions, and one row for each sign."""

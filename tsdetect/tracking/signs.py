@@ -1,0 +1,153 @@
+"""One physical sign, all the signs of one source, and the file that keeps them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import msgspec
+import numpy as np
+
+from tsdetect.errors import TsdetectError
+from tsdetect.results import Box, Detection
+from tsdetect.tracking.motion import FrameSize, Motion, box_size
+
+SURVEY_FILE = "survey.msgpack"
+SURVEY_VERSION = 1
+PICTURE_MARGIN = 0.2
+PICTURE_SIZE = 192
+
+# A wrong name is worse than none, so a name needs both of these shares of a track's evidence.
+SHARE_OF_NAMED = 0.8
+SHARE_OF_ALL = 0.2
+
+
+class Vote(msgspec.Struct):
+    """How often, and with what weight, a sign was seen as one family and name."""
+
+    family: str
+    name: str | None
+    count: int = 0
+    weight: float = 0.0
+
+
+class Ends(msgspec.Struct):
+    """How a track began and ended, for joining it to its other half in a neighbouring clip.
+
+    The scenes are thumbnails of the clip's first and last frames, kept for signs seen near them.
+    """
+
+    frame: FrameSize
+    first_box: Box
+    motion: Motion
+    rest_box: Box | None
+    opening_scene: np.ndarray | None = None
+    closing_scene: np.ndarray | None = None
+
+
+class Sign(msgspec.Struct, kw_only=True):
+    """Position and heading are the camera's at the last sighting. `picture` is a JPEG."""
+
+    family: str
+    name: str | None
+    score: float
+    picture: bytes
+    track: int | None = None
+    first_time: float | None = None
+    best_time: float | None = None
+    last_time: float | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    heading: float | None = None
+    image: str | None = None  # the still that shows it
+    quality: float = 0.0  # of the picture
+    votes: list[Vote] = []
+    ends: Ends | None = None
+
+    @property
+    def label(self) -> str:
+        return (self.name or self.family).split("--")[-1].replace("-", " ")
+
+
+class Survey(msgspec.Struct, kw_only=True):
+    """The signs of one source, between the times of its first and last processed frames."""
+
+    source: str
+    signs: list[Sign]
+    start: float = 0.0
+    end: float = 0.0
+    stills: bool = False
+    recorded: float | None = None  # POSIX time of time zero, by the camera's clock
+    route: list[list[tuple[float, float]]] = []  # unbroken stretches of latitude and longitude
+    version: int = SURVEY_VERSION
+
+
+class _Version(msgspec.Struct):
+    version: int
+
+
+def elect(votes: Sequence[Vote]) -> tuple[str, str | None]:
+    """The family with the most weight, and its name if the sightings agree on one."""
+    family = max(votes, key=lambda one: sum(v.weight for v in votes if v.family == one.family))
+    named = [vote for vote in votes if vote.name]
+    names = {vote.name for vote in named if vote.family == family.family}
+    for name in names:
+        weight = sum(vote.weight for vote in named if vote.name == name)
+        count = sum(vote.count for vote in named if vote.name == name)
+        if (
+            weight >= SHARE_OF_NAMED * sum(vote.weight for vote in named)
+            and weight >= SHARE_OF_ALL * sum(vote.weight for vote in votes)
+            and (count >= 2 or sum(vote.count for vote in votes) <= 2)
+        ):
+            return family.family, name
+    return family.family, None
+
+
+def cut_out(image: np.ndarray, box: Box) -> np.ndarray:
+    """A copy of the square around a box, at most PICTURE_SIZE wide."""
+    reach = box_size(box) * (0.5 + PICTURE_MARGIN)
+    height, width = image.shape[:2]
+    x = min(max((box[0] + box[2]) / 2, 0), width - 1)
+    y = min(max((box[1] + box[3]) / 2, 0), height - 1)
+    left, top = max(int(x - reach), 0), max(int(y - reach), 0)
+    return shrink(image[top : int(y + reach) + 1, left : int(x + reach) + 1], PICTURE_SIZE)
+
+
+def shrink(picture: np.ndarray, limit: int) -> np.ndarray:
+    height, width = picture.shape[:2]
+    scale = min(limit / max(height, width), 1.0)
+    size = max(round(width * scale), 1), max(round(height * scale), 1)
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+
+
+def to_jpeg(picture: np.ndarray, quality: int = 92) -> bytes:
+    return cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
+def still_signs(image: np.ndarray, path: Path | str, detections: Sequence[Detection]) -> list[Sign]:
+    return [
+        Sign(
+            family=found.family,
+            name=found.name,
+            score=float(found.score),
+            picture=to_jpeg(cut_out(image, found.box)),
+            image=str(path),
+        )
+        for found in detections
+    ]
+
+
+def save_survey(survey: Survey, folder: Path) -> None:
+    unfinished = folder / f".{SURVEY_FILE}.part"
+    unfinished.write_bytes(msgspec.msgpack.encode(survey, enc_hook=lambda array: array.tolist()))
+    unfinished.replace(folder / SURVEY_FILE)
+
+
+def load_survey(folder: Path) -> Survey:
+    path = folder / SURVEY_FILE
+    try:
+        stored = path.read_bytes()
+        if msgspec.msgpack.decode(stored, type=_Version).version > SURVEY_VERSION:
+            raise TsdetectError(f"{path} is from a newer tsdetect: upgrade, or run again")
+        return msgspec.msgpack.decode(stored, type=Survey, dec_hook=lambda _, rows: np.array(rows))
+    except (OSError, msgspec.DecodeError) as error:
+        raise TsdetectError(f"{path} cannot be read ({error}): run its source again") from error

@@ -1,0 +1,1 @@
+"""The paper's first round: from image labels to boxes."""
