@@ -13,7 +13,8 @@ from pycocotools.coco import COCO
 from tsdetect.reports.exports import write_sign_list
 from tsdetect.reports.labels import LabelWriter
 from tsdetect.results import Detection
-from tsdetect.tracking.signs import Sign, Survey, to_jpeg
+from tsdetect.survey.stored import Survey
+from tsdetect.tracking.signs import Sign, to_jpeg
 
 AWKWARD = '=1+1;@x "Straße" <img src=x onerror=alert(1)><!--<script> & #?.mp4'
 KINDS = ("prohibitory", "regulatory--maximum-speed-limit-50"), ("stop", None), ("danger", None)

@@ -12,7 +12,8 @@ from PIL import ExifTags, Image
 from tsdetect.errors import TsdetectError
 from tsdetect.geo.gps import Route, read_gpx
 from tsdetect.survey.positions import locate
-from tsdetect.tracking.signs import Sign, Survey
+from tsdetect.survey.stored import Survey
+from tsdetect.tracking.signs import Sign
 
 START = datetime(2026, 6, 14, 9, 30, tzinfo=UTC)
 needs_exiftool = pytest.mark.skipif(not shutil.which("exiftool"), reason="needs exiftool")

@@ -14,7 +14,8 @@ from samples.world import Drive, RoadSign, random_drive
 from tsdetect.errors import TsdetectError
 from tsdetect.results import Detection
 from tsdetect.survey.merging import sign_rows
-from tsdetect.tracking.signs import SURVEY_FILE, Survey, Vote, elect, load_survey, save_survey
+from tsdetect.survey.stored import SURVEY_FILE, Survey, load_survey, save_survey
+from tsdetect.tracking.signs import Vote, elect
 from tsdetect.tracking.tracker import Tracker
 
 FIFTY = "regulatory--maximum-speed-limit-50--g1"

@@ -21,7 +21,7 @@ from tsdetect.runs.folders import (
     write_record,
 )
 from tsdetect.runs.recorder import Recorder
-from tsdetect.tracking.signs import Survey
+from tsdetect.survey.stored import Survey
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.camera import Camera
 

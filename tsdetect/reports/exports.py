@@ -9,7 +9,7 @@ from typing import Any
 
 from tsdetect.reports.osm import osm_tags
 from tsdetect.survey.merging import Row, sign_rows
-from tsdetect.tracking.signs import Survey
+from tsdetect.survey.stored import Survey
 
 COLUMNS = (
     *("id", "family", "name", "score", "source", "first_time", "best_time", "last_time"),

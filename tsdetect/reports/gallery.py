@@ -14,7 +14,8 @@ import numpy as np
 from tsdetect.reports.osm import osm_link
 from tsdetect.reports.pages import render_page
 from tsdetect.survey.merging import Row
-from tsdetect.tracking.signs import Survey, shrink, to_jpeg
+from tsdetect.survey.stored import Survey
+from tsdetect.tracking.signs import shrink, to_jpeg
 
 THUMBNAIL_SIZE = 112
 ROUTE_POINTS = 50_000

@@ -21,7 +21,7 @@ from tsdetect.runs.folders import FRAME_FILES, LIST_FILES, Record, read_record, 
 from tsdetect.runs.sources import Source, digest
 from tsdetect.runs.surveying import Report, Settings, Surveyor
 from tsdetect.survey.positions import find_gpx, locate
-from tsdetect.tracking.signs import Survey, load_survey, save_survey
+from tsdetect.survey.stored import Survey, load_survey, save_survey
 
 
 @dataclass

@@ -17,7 +17,8 @@ from tsdetect.results import timed
 from tsdetect.runs.folders import DATASET, PICTURES, Record
 from tsdetect.runs.recorder import Recorder, draw
 from tsdetect.runs.sources import Source
-from tsdetect.tracking.signs import Survey, still_signs, to_jpeg
+from tsdetect.survey.stored import Survey
+from tsdetect.tracking.signs import still_signs, to_jpeg
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.frame import Frame
 from tsdetect.video.images import read_image

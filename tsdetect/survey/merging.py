@@ -9,9 +9,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from tsdetect.survey.stored import Survey
 from tsdetect.tracking.motion import GATE, Motion, best_pairs, measure
 from tsdetect.tracking.scene import CONTINUES, likeness
-from tsdetect.tracking.signs import Sign, Survey, elect
+from tsdetect.tracking.signs import Sign, elect
 from tsdetect.tracking.tracker import FORGET_CONFIRMED
 
 # Seconds. Dashcams overlap their clips or drop a moment between them, and stamp whole seconds.

@@ -14,7 +14,8 @@ from tsdetect.geo.gps import (
     read_exif,
     read_gpx,
 )
-from tsdetect.tracking.signs import Sign, Survey
+from tsdetect.survey.stored import Survey
+from tsdetect.tracking.signs import Sign
 
 SAME_LENGTH = 3.0  # seconds by which a track made for a video may differ from it
 NAME_TIME = re.compile(r"(20\d\d)[-_]?(\d\d)[-_]?(\d\d)[-_T ]?(\d\d)[-_.]?(\d\d)[-_.]?(\d\d)")

@@ -1,4 +1,4 @@
-"""One physical sign, all the signs of one source, and the file that keeps them."""
+"""One physical sign: its votes, its picture, and how its track began and ended."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,12 +7,9 @@ import cv2
 import msgspec
 import numpy as np
 
-from tsdetect.errors import TsdetectError
 from tsdetect.results import Box, Detection
 from tsdetect.tracking.motion import FrameSize, Motion, box_size
 
-SURVEY_FILE = "survey.msgpack"
-SURVEY_VERSION = 1
 PICTURE_MARGIN = 0.2
 PICTURE_SIZE = 192
 
@@ -68,23 +65,6 @@ class Sign(msgspec.Struct, kw_only=True):
         return (self.name or self.family).split("--")[-1].replace("-", " ")
 
 
-class Survey(msgspec.Struct, kw_only=True):
-    """The signs of one source, between the times of its first and last processed frames."""
-
-    source: str
-    signs: list[Sign]
-    start: float = 0.0
-    end: float = 0.0
-    stills: bool = False
-    recorded: float | None = None  # POSIX time of time zero, by the camera's clock
-    route: list[list[tuple[float, float]]] = []  # unbroken stretches of latitude and longitude
-    version: int = SURVEY_VERSION
-
-
-class _Version(msgspec.Struct):
-    version: int
-
-
 def elect(votes: Sequence[Vote]) -> tuple[str, str | None]:
     """The family with the most weight, and its name if the sightings agree on one."""
     family = max(votes, key=lambda one: sum(v.weight for v in votes if v.family == one.family))
@@ -134,20 +114,3 @@ def still_signs(image: np.ndarray, path: Path | str, detections: Sequence[Detect
         )
         for found in detections
     ]
-
-
-def save_survey(survey: Survey, folder: Path) -> None:
-    unfinished = folder / f".{SURVEY_FILE}.part"
-    unfinished.write_bytes(msgspec.msgpack.encode(survey, enc_hook=lambda array: array.tolist()))
-    unfinished.replace(folder / SURVEY_FILE)
-
-
-def load_survey(folder: Path) -> Survey:
-    path = folder / SURVEY_FILE
-    try:
-        stored = path.read_bytes()
-        if msgspec.msgpack.decode(stored, type=_Version).version > SURVEY_VERSION:
-            raise TsdetectError(f"{path} is from a newer tsdetect: upgrade, or run again")
-        return msgspec.msgpack.decode(stored, type=Survey, dec_hook=lambda _, rows: np.array(rows))
-    except (OSError, msgspec.DecodeError) as error:
-        raise TsdetectError(f"{path} cannot be read ({error}): run its source again") from error
