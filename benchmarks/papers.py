@@ -10,9 +10,10 @@ from pathlib import Path
 
 from benchmarks.tables import ablation, layout, ngrams
 from benchmarks.tables.study import FAMILY
+from tsdetect.cli.process import claim_process
 from tsdetect.config import load_config
 from tsdetect.datasets.dataset import read_dataset, restrict
-from tsdetect.detector import limit_library_threads, usable_cores
+from tsdetect.machine import usable_cores
 from tsdetect.training.workshop import Workshop
 
 PARTS = ("table1", "table2", "speed", "ablation", "model", "gtsrb", "gtsdb")
@@ -39,7 +40,7 @@ def main() -> None:
     parser.add_argument("--model", default="weak")
     parser.add_argument("--threads", type=int, default=usable_cores())
     options = parser.parse_args()
-    limit_library_threads()
+    claim_process()
     shop = Workshop(threads=options.threads, cache=options.cache)
     train, test = (read_dataset(options.data / "gtsdb" / side, True) for side in ("train", "test"))
     danger = restrict(train, [FAMILY])

@@ -12,7 +12,7 @@ import typer
 
 from tsdetect.cli.options import progress
 from tsdetect.config import load_config
-from tsdetect.datasets.dataset import Example, Sign, describe, read_dataset
+from tsdetect.datasets.dataset import Annotation, Example, describe, read_dataset
 from tsdetect.datasets.labels import read_boxes
 from tsdetect.datasets.pictograms import load_catalogue
 from tsdetect.model.model import Model
@@ -37,7 +37,7 @@ def read_scenes(data: Path, belgium: bool) -> dict[str, list[Example]]:
     """The sets whose frames serve as background too, with their unboxed signs filled in."""
     extra = defaultdict(list)
     for image, family, box in read_boxes(HERE / "unboxed-signs.txt"):
-        extra[data / image.relative_to(HERE)].append(Sign(box, family))
+        extra[data / image.relative_to(HERE)].append(Annotation(box, family))
 
     def complete(example: Example) -> Example:
         signs = (*example.signs, *extra[example.path])

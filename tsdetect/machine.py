@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 import msgspec
+lazy from llvmlite.binding import get_host_cpu_features
 
 import tsdetect
 
@@ -31,13 +32,15 @@ class Machine(msgspec.Struct, frozen=True):
         return f"{self.cpu}, {self.cores} cores ({vectors}), {self.system}"
 
 
-def describe_machine() -> Machine:
-    from llvmlite.binding import get_host_cpu_features
+def usable_cores() -> int:
+    return os.process_cpu_count() or 1
 
+
+def describe_machine() -> Machine:
     features = get_host_cpu_features()
     return Machine(
         cpu=_cpu_model(),
-        cores=len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1,
+        cores=usable_cores(),
         vector_instructions=[name for name in VECTOR_INSTRUCTIONS if features.get(name)],
         system=f"{platform.system()} {platform.machine()}",
         versions={

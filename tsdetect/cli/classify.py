@@ -4,18 +4,25 @@ import csv
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import numpy as np
+lazy from msgspec import structs
 
 from tsdetect.cli import options
 from tsdetect.cli.options import Config, Only, Quiet, Threads, Verifier, VerifierName, say
+from tsdetect.cli.process import claim_process
 from tsdetect.errors import TsdetectError, UsageError
+lazy from tsdetect.machine import usable_cores
+lazy from tsdetect.model import archive, classifier
+lazy from tsdetect.model.model import locate_model
+lazy from tsdetect.reports.exports import as_text
+lazy from tsdetect.runs.classifying import score_files
+lazy from tsdetect.runs.sources import find_sources
+lazy from tsdetect.scoring import whole_image_scores
 
-if TYPE_CHECKING:
-    import numpy as np
-
-Scorer = Callable[["np.ndarray"], "np.ndarray"]
+type Scorer = Callable[[np.ndarray], np.ndarray]
 
 
 def classify(
@@ -34,13 +41,8 @@ def classify(
     quiet: Quiet = False,
 ) -> None:
     """Print whole-image scores as CSV: a row per image or video, a column per family."""
-    from tsdetect.detector import limit_library_threads, usable_cores
-    from tsdetect.reports.exports import as_text
-    from tsdetect.runs.classifying import score_files
-    from tsdetect.runs.sources import find_sources
-
+    claim_process()
     columns, score = _load(model, config, verifier, only, quiet)
-    limit_library_threads()
     found, errors = find_sources(sources)
     for error in errors:
         say(f"error: {error}", "red")
@@ -67,12 +69,6 @@ def _load(
     only: list[str] | None,
     quiet: bool,
 ) -> tuple[Sequence[str], Scorer]:
-    from msgspec import structs
-
-    from tsdetect.model import archive, classifier
-    from tsdetect.model.model import locate_model
-    from tsdetect.scoring import whole_image_scores
-
     path = locate_model(model)
     if archive.kind_of(path) == classifier.KIND:
         if config or verifier or only:

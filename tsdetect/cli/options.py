@@ -1,20 +1,17 @@
 """What the commands share: options, loading the detector, and standard error."""
 
-import gc
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from enum import StrEnum
 from functools import cache
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy from rich import progress as bars
+lazy from rich.console import Console
 
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from tsdetect.detector import Detector
+from tsdetect.cli.process import claim_process, quick_start
+lazy from tsdetect.detector import Detector
 
 
 class VerifierName(StrEnum):
@@ -43,10 +40,8 @@ Only = Annotated[
 
 
 @cache
-def console() -> "Console":
+def console() -> Console:
     """Standard error. Markup is off, since file names may hold square brackets."""
-    from rich.console import Console
-
     return Console(stderr=True, markup=False, highlight=False, emoji=False)
 
 
@@ -59,10 +54,8 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def progress(quiet: bool = False) -> "Progress":
+def progress(quiet: bool = False) -> bars.Progress:
     """Progress bars that leave nothing behind, and are drawn only on a terminal."""
-    from rich import progress as bars
-
     return bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
@@ -85,10 +78,9 @@ def load_detector(
     only: Sequence[str] | None = None,
     quiet: bool = False,
     warm: bool = True,
-) -> "Detector":
+) -> Detector:
     """The detector that the shared options describe, ready for its first frame if `warm`."""
-    from tsdetect.detector import Detector
-
+    claim_process()
     detector = Detector.load(
         model,
         config=config,
@@ -102,22 +94,9 @@ def load_detector(
     return detector
 
 
-def warm_up(detector: "Detector", quiet: bool = False) -> None:
+def warm_up(detector: Detector, quiet: bool = False) -> None:
     is_compiled = detector.is_compiled()
     if not quiet and not is_compiled:
         say("Compiling the detector for this CPU. Later runs start at once.")
     with quick_start() if is_compiled else nullcontext():  # Compiling makes much garbage.
         detector.warm_up()
-
-
-@contextmanager
-def quick_start() -> Iterator[None]:
-    """Load libraries without starting BLAS threads, or searching their objects for garbage."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # A bad image gets one line: ours.
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()

@@ -11,7 +11,7 @@ from tsdetect.cli.live import Fps, Size, parse_size, positive
 from tsdetect.errors import TsdetectError, UsageError
 
 if TYPE_CHECKING:
-    from tsdetect.profiling.latency import Report
+    from tsdetect.profiling.latency import LatencyReport
 
 USUAL_BUDGET_MS = 33.0
 # How each kind of report begins, so that one is replaced only by another.
@@ -65,7 +65,7 @@ def profile(
     verifier: options.Verifier = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """Report where each frame's time goes, and whether results come within a budget."""
+    """LatencyReport where each frame's time goes, and whether results come within a budget."""
     from tsdetect.machine import peak_memory_mb
     from tsdetect.profiling import latency
     from tsdetect.profiling.measuring import SWEEP_THREADS, Profiler, find_log, report_from_log
@@ -121,7 +121,7 @@ def _check_replaceable(path: Path | None, start: bytes) -> None:
                 raise UsageError(f"{path} exists and is not a latency report; name a new file.")
 
 
-def _publish(report: "Report", json: Path | None, html: Path | None, quiet: bool) -> None:
+def _publish(report: LatencyReport, json: Path | None, html: Path | None, quiet: bool) -> None:
     import msgspec
     from rich.console import Console
 

@@ -19,6 +19,7 @@ from tsdetect.cli.options import (
     quick_start,
     say,
 )
+from tsdetect.cli.process import quick_start
 from tsdetect.reports.labels import LabelFormat
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tsdetect.datasets import labels as label_files
-from tsdetect.datasets.labels import Row, tidy
+from tsdetect.datasets.labels import Entry, tidy
 from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.results import Box
 from tsdetect.video.images import find_images
@@ -20,7 +20,7 @@ NEIGHBOURS = 3  # Consecutive images often show one sign, so they stay on one si
 
 
 @dataclass(frozen=True)
-class Sign:
+class Annotation:
     box: Box
     family: str
     name: str | None = None
@@ -32,7 +32,7 @@ class Example:
 
     path: Path
     labels: tuple[str, ...] = ()
-    signs: tuple[Sign, ...] = ()
+    signs: tuple[Annotation, ...] = ()
 
     @property
     def boxes(self) -> np.ndarray:
@@ -56,14 +56,14 @@ def read_dataset(
     classes = label_files.read_classes(path if path.is_dir() else path.parent)
     classes |= {tidy(label): (tidy(family), None) for label, family in (renames or {}).items()}
     families: dict[Path, set[str]] = defaultdict(set)
-    signs: dict[Path, list[Sign]] = defaultdict(list)
-    for image, label, box in _rows(path):
+    signs: dict[Path, list[Annotation]] = defaultdict(list)
+    for image, label, box in _entries(path):
         family, name = classes.get(tidy(label), (tidy(label), None))
         families[image] |= {family} - NEGATIVE
         if boxes and box and family not in NEGATIVE:
             if not (box[0] < box[2] and box[1] < box[3]):
                 raise TsdetectError(f"{image}: its box {box} has no area; mend the labels")
-            signs[image].append(Sign(box, family, name))
+            signs[image].append(Annotation(box, family, name))
     if unlabelled and path.is_dir():
         families |= {i: set() for i in find_images(path) if i.parent == path and i not in families}
     if not families:
@@ -76,13 +76,13 @@ def read_dataset(
     return [Example(p, tuple(sorted(families[p])), tuple(signs[p])) for p in sorted(families)]
 
 
-def _rows(path: Path) -> Iterable[Row]:
+def _entries(path: Path) -> Iterable[Entry]:
     if path.is_file():
         readers = {".txt": label_files.read_gt, ".json": label_files.read_coco}
         return readers.get(path.suffix.lower(), label_files.read_csv)(path)
     files = {file.name.lower(): file for file in sorted(path.iterdir()) if file.name[0] != "."}
     if "gt.txt" in files:
-        return _rows(files["gt.txt"])
+        return _entries(files["gt.txt"])
     if "labels" in files and "images" in files:
         return label_files.read_yolo(path, files["images"], files["labels"])
     listed = [
@@ -93,10 +93,10 @@ def _rows(path: Path) -> Iterable[Row]:
     if len(listed) > 1:
         names = ", ".join(file.name for file in listed)
         raise UsageError(f"{path} holds several label files ({names}); give the one to use")
-    return _rows(listed[0]) if listed else _read_folders(files.values())
+    return _entries(listed[0]) if listed else _read_folders(files.values())
 
 
-def _read_folders(entries: Iterable[Path]) -> Iterable[Row]:
+def _read_folders(entries: Iterable[Path]) -> Iterable[Entry]:
     """An image of two families may be copied into both folders: the copies count as one."""
     first: dict[tuple[str, int], list[Path]] = defaultdict(list)
     for folder in filter(Path.is_dir, entries):

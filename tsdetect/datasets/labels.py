@@ -13,7 +13,7 @@ from tsdetect.errors import TsdetectError
 from tsdetect.results import FAMILIES, Box
 from tsdetect.video.images import IMAGE_SUFFIXES, find_images, read_image
 
-Row = tuple[Path, str, Box | None]
+Entry = tuple[Path, str, Box | None]
 
 LABEL_HEADING = re.compile(r"(labels?|class(es)?|class-?id|famil(y|ies)|signs?|tags?)-?\d*")
 YES, NO = {"1", "yes", "y", "true", "x"}, {"", "0", "no", "n", "false"}
@@ -54,7 +54,7 @@ def read_classes(folder: Path) -> dict[str, tuple[str, str | None]]:
     return {}
 
 
-def read_csv(path: Path) -> Iterator[Row]:
+def read_csv(path: Path) -> Iterator[Entry]:
     """An image and its labels a row, or a column of yes and no for each family."""
     above, rows = _split_at_first_image(path)
     column = next(i for i, cell in enumerate(rows[0][1]) if _is_image(cell))
@@ -80,7 +80,7 @@ def read_csv(path: Path) -> Iterator[Row]:
                 yield image, label, None
 
 
-def read_gt(path: Path) -> Iterator[Row]:
+def read_gt(path: Path) -> Iterator[Entry]:
     """A list of boxes, where the images around it that it does not list are negatives."""
     yield from ((image, "", None) for image in find_images(path.parent))
     yield from read_boxes(path)
@@ -92,7 +92,7 @@ def read_boxes(path: Path) -> Iterator[tuple[Path, str, Box]]:
         try:
             left, top, right, bottom = (float(cell.replace(",", ".")) for cell in row[1:5])
             (label,) = filter(None, row[5:6])
-        except (ValueError, IndexError):
+        except ValueError, IndexError:
             raise TsdetectError(
                 f"{path}, line {line}: expected file;left;top;right;bottom;label"
             ) from None
@@ -121,7 +121,7 @@ class _Coco(msgspec.Struct):
     annotations: list[_CocoBox]
 
 
-def read_coco(path: Path) -> Iterator[Row]:
+def read_coco(path: Path) -> Iterator[Entry]:
     try:
         coco = msgspec.json.decode(_text(path), type=_Coco)
         folder = path.parent / "images" if (path.parent / "images").is_dir() else path.parent
@@ -140,7 +140,7 @@ def read_coco(path: Path) -> Iterator[Row]:
         raise TsdetectError(f"{path}: not a valid COCO file ({error!r})") from None
 
 
-def read_yolo(root: Path, images: Path, labels: Path) -> Iterator[Row]:
+def read_yolo(root: Path, images: Path, labels: Path) -> Iterator[Entry]:
     """`labels/` mirrors `images/`; class names are in `classes.txt` or `data.yaml`."""
     names: list[str] | dict[int, str] = []
     if (root / "classes.txt").is_file():
@@ -148,7 +148,7 @@ def read_yolo(root: Path, images: Path, labels: Path) -> Iterator[Row]:
     elif (root / "data.yaml").is_file():
         try:
             names = yaml.safe_load(_text(root / "data.yaml"))["names"]
-        except (yaml.YAMLError, KeyError, TypeError):
+        except yaml.YAMLError, KeyError, TypeError:
             raise TsdetectError(
                 f"{root / 'data.yaml'}: expected YAML with a list `names`"
             ) from None
@@ -164,7 +164,7 @@ def read_yolo(root: Path, images: Path, labels: Path) -> Iterator[Row]:
                     box = (x - w / 2) * width, (y - h / 2) * height
                     label = str(names[int(fields[0])]) if names else fields[0]
                     yield image, label, (*box, box[0] + w * width, box[1] + h * height)
-            except (ValueError, LookupError):
+            except ValueError, LookupError:
                 raise TsdetectError(
                     f"{path}, line {number}: expected a known class, then x y width height"
                 ) from None

@@ -113,7 +113,7 @@ class Comparison(msgspec.Struct, frozen=True):
     changes: list[Change]
 
 
-class Report(msgspec.Struct, kw_only=True, tag_field="written_by", tag="tsdetect profile"):
+class LatencyReport(msgspec.Struct, kw_only=True, tag_field="written_by", tag="tsdetect profile"):
     format: int
     source: str
     frames: int
@@ -168,7 +168,7 @@ def recommend(trials: list[Trial]) -> Trial | None:
     return max(meeting, key=lambda trial: (trial.height, -trial.threads), default=None)
 
 
-def compare(baseline: str, old: Report, new: Report) -> Comparison:
+def compare(baseline: str, old: LatencyReport, new: LatencyReport) -> Comparison:
     changes = [
         Change(f"{name} p50", old.stages[name].p50, stage.p50)
         for name, stage in new.stages.items()
@@ -193,9 +193,9 @@ def compare(baseline: str, old: Report, new: Report) -> Comparison:
     return Comparison(baseline, differences, changes)
 
 
-def read_report(path: Path) -> Report:
+def read_report(path: Path) -> LatencyReport:
     try:
-        report = msgspec.json.decode(path.read_bytes(), type=Report)
+        report = msgspec.json.decode(path.read_bytes(), type=LatencyReport)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}") from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

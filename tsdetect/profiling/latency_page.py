@@ -2,12 +2,12 @@
 
 import math
 
-from tsdetect.profiling.latency import Report
+from tsdetect.profiling.latency import LatencyReport
 from tsdetect.reports.pages import render_page
 from tsdetect.reports.palette import stage_colour
 
 
-def latency_page(report: Report) -> str:
+def latency_page(report: LatencyReport) -> str:
     return render_page(
         "latency.html",
         report=report,

@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from tsdetect.profiling.latency import Comparison, Report, Spread
+from tsdetect.profiling.latency import Comparison, LatencyReport, Spread
 from tsdetect.reports.palette import share_bar
 
 FIGURES = ("mean", "p50", "p95", "p99", "max")
@@ -17,11 +17,11 @@ SPARK_LEVELS = "▁▂▃▄▅▆▇█"
 SPARK_WIDTH = 72
 
 
-def latency_text(report: Report) -> RenderableType:
+def latency_text(report: LatencyReport) -> RenderableType:
     return Group(*_sections(report))
 
 
-def _sections(report: Report) -> Iterator[RenderableType]:
+def _sections(report: LatencyReport) -> Iterator[RenderableType]:
     yield Text(f"{report.source}: {report.frames} frames", "bold")
     if report.settings:
         yield Text(", ".join(f"{name} {value}" for name, value in report.settings.items()), "dim")
@@ -51,7 +51,7 @@ def _sections(report: Report) -> Iterator[RenderableType]:
         yield Text(report.advice, "bold")
 
 
-def _stages(report: Report) -> Table:
+def _stages(report: LatencyReport) -> Table:
     table = _table("ms of work", *FIGURES, "share")
     table.add_column()
     for name, stage in report.stages.items():
@@ -63,7 +63,7 @@ def _stages(report: Report) -> Table:
     return table
 
 
-def _timeline(report: Report) -> Text:
+def _timeline(report: LatencyReport) -> Text:
     heights = np.array([moment.ms for moment in report.timeline])
     peak = heights.max() or 1.0
     line = Text(f"Frame by frame, up to {peak:.1f} ms, the slowest in red\n")
@@ -73,7 +73,7 @@ def _timeline(report: Report) -> Text:
     return line + "\n"
 
 
-def _facts(report: Report) -> Table:
+def _facts(report: LatencyReport) -> Table:
     facts = {
         "Slowest": ", ".join(
             f"frame {moment.frame} {moment.ms:.1f} ms ({report.cause(moment)[0]})"

@@ -15,7 +15,7 @@ from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.live.session import without_pauses
 from tsdetect.loop.frames import FrameResult, process
 from tsdetect.machine import describe_machine
-from tsdetect.profiling.latency import Report, Trial
+from tsdetect.profiling.latency import LatencyReport, Trial
 from tsdetect.profiling.trace import Trace, build_report
 from tsdetect.results import timed
 from tsdetect.runs.folders import LOG, read_record
@@ -70,7 +70,7 @@ class Profiler:
     def has_pace(self) -> bool:
         return not self._stills
 
-    def measure(self, detector: "Detector") -> Report:
+    def measure(self, detector: Detector) -> LatencyReport:
         """A file goes through flat out as in `run`, then at its own pace as in `live`."""
         feed = self._feed(self.size) if self.has_pace else None
         startup_ms: dict[str, float] = {}
@@ -96,7 +96,7 @@ class Profiler:
         }
         return report
 
-    def sweep(self, detectors: Iterable["Detector"]) -> list[Trial]:
+    def sweep(self, detectors: Iterable[Detector]) -> list[Trial]:
         """Every size from the one measured down, with each of `detectors`."""
         width, height = self._seen_size
         shortest = min(width, height)
@@ -122,7 +122,7 @@ class Profiler:
     def _feed(self, size: Size | None) -> Feed:
         return open_feed(self.source, size, self.fps)
 
-    def _flat_out_frames(self, feed: Feed | None) -> Generator[Frame, None, None]:
+    def _flat_out_frames(self, feed: Feed | None) -> Generator[Frame]:
         if feed is not None:
             yield from map(feed.fitted, VideoReader(self.source))
         for index, path in enumerate(self._stills):
@@ -131,7 +131,7 @@ class Profiler:
             yield Frame(image, index, None, str(path), 1e3 * (time.perf_counter() - began), began)
 
     def _flat_out(
-        self, detector: "Detector", feed: Feed | None, count: int
+        self, detector: Detector, feed: Feed | None, count: int
     ) -> tuple[Trace, float | None]:
         trace = Trace()
         with ExitStack() as stack:
@@ -145,7 +145,7 @@ class Profiler:
                 trace.add(result.index, result.time or 0.0, result.latency_ms, result.funnel)
             return trace, round(len(trace) / (time.perf_counter() - began), 2)
 
-    def paced(self, detector: "Detector", feed: Feed, title: str) -> Trace:
+    def paced(self, detector: Detector, feed: Feed, title: str) -> Trace:
         self.announce(title)
         trace = Trace()
         with without_pauses(), Camera(feed, duration=self.seconds) as camera:
@@ -155,7 +155,7 @@ class Profiler:
         return trace
 
     def _results(
-        self, frames: Iterable[Frame], detector: "Detector", *, live: bool
+        self, frames: Iterable[Frame], detector: Detector, *, live: bool
     ) -> Iterator[FrameResult]:
         for result in process(frames, detector, Tracker(), live=live, full_scan=self.full_scan):
             height, width = result.image.shape[:2]
@@ -179,7 +179,7 @@ def find_log(source: str) -> Path | None:
     return path if path.suffix.lower() == ".jsonl" and path.is_file() else None
 
 
-def report_from_log(path: Path, budget_ms: float) -> Report:
+def report_from_log(path: Path, budget_ms: float) -> LatencyReport:
     trace, decoder = Trace(), msgspec.json.Decoder(LogLine)
     with path.open(encoding="utf-8-sig", errors="replace") as lines:
         for number, text in enumerate(lines, 1):

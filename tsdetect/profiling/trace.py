@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from tsdetect.profiling.latency import FORMAT, Budget, Moment, Paced, Report, Spread, Stage
+from tsdetect.profiling.latency import FORMAT, Budget, LatencyReport, Moment, Paced, Spread, Stage
 from tsdetect.results import STAGES
 
 PIPELINE = ("decode", *STAGES, "track", "draw", "encode")
@@ -86,13 +86,13 @@ class Trace:
 
 def build_report(
     source: str, trace: Trace, paced: Trace | None, budget_ms: float, fps: float | None
-) -> Report:
+) -> LatencyReport:
     """The stages come from `trace`; the budget is held against the ages in `paced`, if any."""
     columns, totals = trace.columns(), trace.totals()
     all_work = float(totals.sum()) or 1.0
-    judged = np.array(paced.ages) if paced else totals
-    p99 = Spread.of(judged).p99
-    return Report(
+    timings = np.array(paced.ages) if paced else totals
+    p99 = Spread.of(timings).p99
+    return LatencyReport(
         format=FORMAT,
         source=source,
         frames=len(trace),
@@ -108,8 +108,8 @@ def build_report(
             ms=budget_ms,
             measure="capture to result" if paced else "work per frame",
             p99=p99,
-            frames=len(judged),
-            missed=int((judged > budget_ms).sum()),
+            frames=len(timings),
+            missed=int((timings > budget_ms).sum()),
             met=p99 <= budget_ms,
         ),
         funnel={name: round(count / len(trace), 2) for name, count in trace.funnel.items()},

@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from tsdetect.config import Config
-from tsdetect.datasets.dataset import Example, Sign, families_of, label_matrix, split
+from tsdetect.datasets.dataset import Annotation, Example, families_of, label_matrix, split
 from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.model.finder import Finder
 from tsdetect.model.model import Model
@@ -107,9 +107,9 @@ def _self_train(
 
 def _relabel(example: Example, found: list[Detection]) -> Example:
     """Keep what agrees with the image's labels: each family's best find, and all sure ones."""
-    signs: list[Sign] = []
+    signs: list[Annotation] = []
     for sign in found:
         if sign.family in example.labels and sign.score >= LIKELY:
             sure = sign.score >= SURE or all(other.family != sign.family for other in signs)
-            signs.append(Sign(sign.box, sign.family if sure else DOUBTFUL))
+            signs.append(Annotation(sign.box, sign.family if sure else DOUBTFUL))
     return replace(example, signs=tuple(signs))

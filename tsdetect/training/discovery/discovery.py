@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tsdetect.datasets.dataset import Example, Sign, label_matrix
+from tsdetect.datasets.dataset import Annotation, Example, label_matrix
 from tsdetect.stages import geometry
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.training.discovery import alignment
@@ -22,7 +22,7 @@ BACKGROUND_WINDOWS = 6000
 class Discovery:
     """The signs found in each example."""
 
-    signs: list[list[Sign]]
+    signs: list[list[Annotation]]
 
     def boxed(self, examples: Sequence[Example]) -> list[Example]:
         return [replace(e, signs=tuple(s)) for e, s in zip(examples, self.signs, strict=True)]
@@ -50,7 +50,7 @@ def discover(first: FirstRound, families: Sequence[str]) -> Discovery:
     visits = list(shop.map(visit, range(len(examples)), "Clustering patches"))
     whitener = alignment.Whitener(np.concatenate([background for _, background in visits]))
 
-    def find(family: int) -> list[tuple[int, float, Sign]]:
+    def find(family: int) -> list[tuple[int, float, Annotation]]:
         clusters = [cluster for found, _ in visits for cluster in found.get(family, [])]
         images = np.array([cluster.image for cluster in clusters], int)
         positive = labels[images, family]
@@ -59,11 +59,11 @@ def discover(first: FirstRound, families: Sequence[str]) -> Discovery:
         aligned = alignment.align(clusters, positive, whitener, shop.rng("align", family))
         floor = _floor(images, aligned.scores, positive)
         chosen = np.flatnonzero(positive & (aligned.scores > floor))
-        signs = [Sign(tuple(aligned.boxes[i].tolist()), families[family]) for i in chosen]
+        signs = [Annotation(tuple(aligned.boxes[i].tolist()), families[family]) for i in chosen]
         return list(zip(images[chosen], aligned.scores[chosen], signs, strict=True))
 
     results = list(shop.map(find, range(len(families)), "Aligning signs"))
-    signs: list[list[Sign]] = [[] for _ in examples]
+    signs: list[list[Annotation]] = [[] for _ in examples]
     for index, _, sign in sorted((row for rows in results for row in rows), key=lambda r: -r[1]):
         boxes = np.array([other.box for other in [sign, *signs[index]]])
         if not (geometry.containments(boxes[:1], boxes[1:]) > 0.4).any():
