@@ -98,11 +98,11 @@ def write_video(path, images=None, rate=30, codec="libx264", pix_fmt="yuv420p", 
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate, options=options or {})
-        stream.pix_fmt, stream.thread_count = pix_fmt, 1
-        stream.codec_context.colorspace = 6  # BT.601, which the conversion below uses
+        stream.cctx.pix_fmt, stream.cctx.thread_count = pix_fmt, 1
+        stream.cctx.colorspace = 6  # BT.601, which the conversion below uses
         for index, image in enumerate(drive() if images is None else images):
             if index == 0:
-                stream.height, stream.width = image.shape[:2]
+                stream.cctx.height, stream.cctx.width = image.shape[:2]
             frame = av.VideoFrame.from_ndarray(image, format="bgr24")
             frame.pts, frame.time_base = index, 1 / Fraction(rate)
             container.mux(stream.encode(frame))

@@ -26,6 +26,7 @@ def write(
     matrix=BT601,
     full_range=False,
     tags=None,
+    metadata=None,
     orientation=None,
     sound=None,
     rear=None,
@@ -37,20 +38,23 @@ def write(
     if codec == "libx265":
         options = {"x265-params": "log-level=none:pools=none", "preset": "ultrafast"}
     with av.open(str(path), "w", container_options=muxer or {}) as container:
+        container.metadata.update(metadata or {})
         audio = container.add_stream(sound, 48000, layout="stereo") if sound else None
         streams = []
         for pictures in [images] + ([rear] if rear else []):
             stream = container.add_stream(codec, 25, options=options or {})
-            stream.height, stream.width = pictures[0].shape[:2]
-            stream.pix_fmt, stream.thread_count = pix_fmt, 1
+            stream.cctx.height, stream.cctx.width = pictures[0].shape[:2]
+            stream.cctx.pix_fmt, stream.cctx.thread_count = pix_fmt, 1
             if path.suffix != ".avi":
-                stream.codec_context.time_base = MILLISECOND
+                stream.cctx.time_base = MILLISECOND
             settings = {"colorspace": matrix, "color_range": 1 + full_range} | (tags or {})
             for name, value in settings.items():
-                setattr(stream.codec_context, name, value)
+                setattr(stream.cctx, name, value)
             if orientation:
                 stream.set_display_rotation(**orientation)
             streams.append((stream, pictures))
+        for stream in container.streams:
+            stream.metadata.update(metadata or {})
         for stream, pictures in streams:
             for image, stamp in zip(pictures, stamps_ms, strict=True):
                 frame = av.VideoFrame.from_ndarray(image, format="bgr24").reformat(

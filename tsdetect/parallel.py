@@ -1,29 +1,50 @@
 """Work on several threads, results in order."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from queue import SimpleQueue
+from threading import Semaphore, Thread
 
 
-def ordered_map(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int
-) -> Iterator[Result]:
-    """Like `map`, a few items ahead. With one thread it is `map`, and reads nothing ahead."""
+def ordered_map[Item, Result](
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    *,
+    ahead: int = 1,
+    live: bool = False,
+) -> Generator[Result]:
+    """Like `map`, with `ahead` items waiting for a thread. With one thread it is `map`.
+
+    A `live` source makes its reader wait, as a camera does. An item is then taken only when a
+    thread is free for it, and a result is handed over without waiting for the next item.
+    """
     if threads == 1:
         yield from map(function, items)
         return
-    pending: deque[Future[Result]] = deque()
     pool = ThreadPoolExecutor(threads, "tsdetect")
+    free = Semaphore(threads - 1)
+    pending: SimpleQueue[Future[Result] | Exception | None] = SimpleQueue()
+
+    def feed() -> None:
+        try:
+            for item in items:
+                pending.put(pool.submit(function, item))
+                free.acquire()
+        except Exception as error:
+            pending.put(error)
+        pending.put(None)
+
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            while pending and (len(pending) > threads + 1 or pending[0].done()):
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        if not live:
+            yield from pool.map(function, items, buffersize=threads + ahead)
+            return
+        Thread(target=feed, name="tsdetect-feed", daemon=True).start()
+        while (entry := pending.get()) is not None:
+            if isinstance(entry, Exception):
+                raise entry
+            yield entry.result()
+            free.release()
     finally:
         pool.shutdown(cancel_futures=True)
+        free.release()  # The feeder wakes, finds the pool shut, and ends.

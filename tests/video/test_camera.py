@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from streams import chunks, pictures, refuse, serve
 
 from tsdetect.errors import TsdetectError
-from tsdetect.loop.eager import eager_map
+from tsdetect.parallel import ordered_map
 from tsdetect.video import feeds
 from tsdetect.video.camera import Camera
 from tsdetect.video.feeds import DeviceFeed, Feed, open_feed, without_secrets
@@ -66,7 +66,7 @@ def test_eager_map_hands_over_a_result_while_the_next_item_is_awaited(threads):
             assert answered.acquire(timeout=10)
 
     results = []
-    for result in eager_map(lambda item: -item, items(), threads):
+    for result in ordered_map(lambda item: -item, items(), threads, live=True):
         results.append(result)
         answered.release()
     assert results == [0, -1, -2, -3, -4]
@@ -82,7 +82,7 @@ def test_eager_map_takes_no_item_that_must_wait_and_passes_errors_on():
         raise TsdetectError("unplugged")
 
     with pytest.raises(TsdetectError, match="unplugged"):
-        for result in eager_map(int, items(), 2):
+        for result in ordered_map(int, items(), 2, live=True):
             time.sleep(0.002)
             assert len(taken) <= result + 2
     assert len(taken) == 20

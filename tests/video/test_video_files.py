@@ -69,7 +69,7 @@ KINDS = {
     "full-range.mp4": {"matrix": media.BT709, "full_range": True},
     "interlaced.ts": {"options": {"x264-params": "tff=1"}},
     "sound-first.mov": {"sound": "aac"},
-    "timecode.mov": {"muxer": {"write_tmcd": "1"}, "options": {"timecode": "01:00:00:00"}},
+    "timecode.mov": {"muxer": {"write_tmcd": "1"}, "metadata": {"timecode": "01:00:00:00"}},
     "left.mp4": {"images": each(lambda image: np.rot90(image, -1)), "orientation": {"degrees": 90}},
     "right.mp4": {"images": each(np.rot90), "orientation": {"degrees": -90}},
     "upside-down.mp4": {"images": each(lambda a: a[::-1, ::-1]), "orientation": {"degrees": 180}},

@@ -51,6 +51,18 @@ def test_sound_is_kept_in_step(tmp_path, name, sound, start):
     assert float(probe(target)["format"]["duration"]) == pytest.approx(1.2 - start, abs=0.05)
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_tags_that_are_not_utf8_harm_nothing(tmp_path, name):
+    tags = dict.fromkeys(["title", "handler_name", "Kamera"], "Kamera")
+    source = media.write(tmp_path / name, sound="aac", metadata=tags)
+    source.write_bytes(source.read_bytes().replace(b"Kamera", b"K\xe4m\xff\xfea"))
+    with VideoReader(source) as reader:
+        assert "\udce4" in reader.tags["title"]
+    target = copy(source, tmp_path / "b.mp4")
+    assert len(media.times(target)) == 30
+    assert media.beep_time(target) == pytest.approx(0.6, abs=0.03)
+
+
 def test_skipping_frames_keeps_the_duration(tmp_path):
     found = probe(copy(media.write(tmp_path / "a.mp4"), tmp_path / "b.mp4", every=7))
     assert float(found["format"]["duration"]) == pytest.approx(1.2, abs=0.01)

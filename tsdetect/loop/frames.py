@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tsdetect.loop.eager import eager_map
 from tsdetect.parallel import ordered_map
 from tsdetect.results import Detection, Evidence, Scan, timed
 from tsdetect.video.frame import Frame
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
 # Frames further apart than this show too different a road to share one scan of the pyramid.
 MAX_SHARED_GAP_SECONDS = 0.07
 MOST_TURNS = 4
+# Behind a slow sink every frame in flight is one more that a result must wait for.
+MOST_LIVE_THREADS = 4
 
 
 @dataclass(slots=True)
@@ -45,7 +46,7 @@ class FrameResult:
     captured: float
     done: float
     steady: list[Detection] = field(repr=False)
-    confirmed: list["Sign"] = field(repr=False)
+    confirmed: list[Sign] = field(repr=False)
     live: bool = False
 
     def to_json(self) -> str:
@@ -76,12 +77,12 @@ class FrameResult:
 
 def process(
     frames: Iterable[Frame],
-    detector: "Detector",
-    tracker: "Tracker | None",
+    detector: Detector,
+    tracker: Tracker | None,
     *,
     live: bool = False,
     full_scan: bool = False,
-) -> Generator[FrameResult, None, None]:
+) -> Generator[FrameResult]:
     """Scan frames in parallel, then follow and track signs in order.
 
     What is found does not depend on the number of threads. With `live`, a frame is taken only
@@ -94,8 +95,8 @@ def process(
         return frame, detector.scan(frame.image, None if full_scan else phase)
 
     recent: deque[Scan] = deque(maxlen=MOST_TURNS)
-    spread = eager_map if live else ordered_map
-    for frame, scan in spread(scan_frame, _phased(frames, live), detector.threads):
+    threads = min(detector.threads, MOST_LIVE_THREADS) if live else detector.threads
+    for frame, scan in ordered_map(scan_frame, _phased(frames, live), threads, live=live):
         tracking_ms: dict[str, float] = {}
         detections, steady, confirmed = scan.detections, scan.detections, []
         if tracker is not None and frame.time is not None:

@@ -171,7 +171,8 @@ class Track:
 class Tracker:
     """Follows the signs of one video. Give it the frames in order, before drawing on them."""
 
-    def __init__(self) -> None:
+    def __init__(self, time_lapse: float = 1.0) -> None:
+        self.time_lapse = time_lapse
         self._tracks: list[Track] = []
         self._signs: list[Sign] = []
         self._numbers = itertools.count(1)

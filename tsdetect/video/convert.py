@@ -1,7 +1,5 @@
 """From whatever a decoder gives to upright, square-pixel, standard-range BGR."""
 
-from fractions import Fraction
-
 import av
 import cv2
 import numpy as np
@@ -15,8 +13,8 @@ UNTAGGED = 2
 class Converter:
     """Call it with each `av.VideoFrame` of one stream, from one thread."""
 
-    def __init__(self, pixel_aspect: Fraction | None = None, source: object = "video") -> None:
-        self._pixel_aspect = pixel_aspect or 1
+    def __init__(self, pixel_aspect: av.AVRational | None = None, source: object = "video") -> None:
+        self._pixel_aspect = float(pixel_aspect or 1)
         self._source = source
         self._reformatter = VideoReformatter()
         self._orientation: tuple[bool, bool, bool] | None = None

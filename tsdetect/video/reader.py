@@ -9,6 +9,7 @@ from pathlib import Path
 
 import av
 from av.container import InputContainer
+from av.filter import Graph
 from av.stream import Discard, Disposition
 
 from tsdetect.errors import TsdetectError, UsageError
@@ -75,8 +76,8 @@ class VideoReader:
             raise
         self._stream_number = stream
         self._time_base = self._stream.time_base or Fraction(1, USUAL_RATE)
-        self._stream.thread_type = "AUTO"
-        self._stream.thread_count = min(threads, MOST_THREADS)
+        self._stream.cctx.thread_type = "AUTO"
+        self._stream.cctx.thread_count = min(threads, MOST_THREADS)
         self.rate = float(self._stream.average_rate or self._stream.guessed_rate or USUAL_RATE)
         self.duration = self._claimed_duration()
         self.origin = 0.0  # The first frame's timestamp, in seconds.
@@ -85,9 +86,10 @@ class VideoReader:
         self._size, self._unread_bytes = self.path.stat().st_size, 0
         self._reached_end = False
         self.is_finished = False
+        self.tags = self._container.metadata
         self.has_sound = bool(self._container.streams.audio)
 
-    def __enter__(self) -> "VideoReader":
+    def __enter__(self) -> VideoReader:
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -163,7 +165,7 @@ class VideoReader:
         if not videos or self._container.format.name == "tty":
             raise TsdetectError(f"{self.path}: the file holds no video.")
         if number is None:
-            readable = [stream for stream in videos if stream.codec_context] or videos
+            readable = [stream for stream in videos if stream.cctx] or videos
             number = videos.index(max(readable, key=_prominence))
         if not 0 <= number < len(videos):
             raise TsdetectError(
@@ -171,9 +173,9 @@ class VideoReader:
                 f"--stream goes from 0 to {len(videos) - 1} for this file."
             )
         chosen = videos[number]
-        if chosen.codec_context is None:
+        if chosen.cctx is None:
             raise TsdetectError(f"{self.path}: unknown video codec. Convert the file to H.264.")
-        check_size(chosen.width, chosen.height, self.path)
+        check_size(chosen.cctx.width, chosen.cctx.height, self.path)
         read_only(self._container, chosen)
         return chosen
 
@@ -204,7 +206,7 @@ class VideoReader:
         by_decoding_order = self._container.format.name == "avi"
         for packet in chain(packets, [None]):
             try:
-                pictures = self._stream.codec_context.decode(packet)
+                pictures = self._stream.cctx.decode(packet)
             except av.FFmpegError:
                 self._damaged += 1
                 continue
@@ -234,7 +236,7 @@ class VideoReader:
             pictures = dropwhile(lambda picture: (picture.pts or 0) < entry.pts, pictures)
         return enumerate(self._timed(self._progressive(pictures)), entry.frames if entry else 0)
 
-    def _reopen(self) -> "VideoReader":
+    def _reopen(self) -> VideoReader:
         return VideoReader(self.path, stream=self._stream_number)
 
     def _progressive(self, pictures: Iterator[av.VideoFrame]) -> Iterator[av.VideoFrame]:
@@ -243,7 +245,7 @@ class VideoReader:
         if not first or not first[0].interlaced_frame:
             yield from chain(first, pictures)
             return
-        graph = av.filter.Graph()
+        graph = Graph()
         graph.threads = 1
         graph.link_nodes(
             graph.add_buffer(template=self._stream),
@@ -257,7 +259,7 @@ class VideoReader:
                     whole = graph.vpull()
                     whole.duration = 0  # The filter leaves it in the old time base.
                     yield whole
-            except (BlockingIOError, EOFError):
+            except BlockingIOError, EOFError:
                 continue
 
     def _timed(self, pictures: Iterator[av.VideoFrame]) -> Iterator[tuple[float, av.VideoFrame]]:
@@ -294,5 +296,5 @@ def read_only(container: InputContainer, wanted: av.stream.Stream) -> None:
 
 
 def _prominence(stream: av.VideoStream) -> tuple[int, bool]:
-    pixels = stream.width * stream.height if stream.codec_context else 0
+    pixels = stream.cctx.width * stream.cctx.height if stream.cctx else 0
     return pixels, bool(stream.disposition & Disposition.default)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import av
 from av.container import OutputContainer
+from av.filter import Graph
 
 from tsdetect.video.reader import open_media, read_only
 
@@ -27,18 +28,18 @@ class Sound:
         tracks = [
             track
             for track in self._source.streams.audio
-            if track.codec_context and track.sample_rate and track.channels
+            if track.cctx and track.cctx.sample_rate and track.cctx.channels
         ]
         if not tracks:
             return
         self._track = tracks[0]
         read_only(self._source, self._track)
         # Without extradata (AAC in a transport stream) a fragmented MP4 cannot describe it.
-        codec = self._track.codec_context
+        codec = self._track.cctx
         if codec.codec.canonical_name in BROWSER_CODECS and codec.extradata:
             self._packets = self._copied(output.add_stream_from_template(self._track))
         else:
-            layout = "mono" if self._track.channels == 1 else "stereo"
+            layout = "mono" if self._track.cctx.channels == 1 else "stereo"
             encoder = output.add_stream("aac", AAC_RATE, {"aac_coder": "fast"}, layout=layout)
             self._packets = self._encoded(encoder)
 
@@ -96,8 +97,8 @@ class Sound:
         yield from stream.encode(None)
 
 
-def _resampler(sound: av.AudioFrame, stream: av.AudioStream) -> av.filter.Graph:
-    graph = av.filter.Graph()
+def _resampler(sound: av.AudioFrame, stream: av.AudioStream) -> Graph:
+    graph = Graph()
     graph.link_nodes(
         graph.add_abuffer(
             sample_rate=sound.sample_rate,
@@ -106,7 +107,7 @@ def _resampler(sound: av.AudioFrame, stream: av.AudioStream) -> av.filter.Graph:
             time_base=sound.time_base,
         ),
         graph.add("aresample", f"{AAC_RATE}:async=1:first_pts=0"),
-        graph.add("aformat", f"sample_fmts=fltp:channel_layouts={stream.layout.name}"),
+        graph.add("aformat", f"sample_fmts=fltp:channel_layouts={stream.cctx.layout.name}"),
         graph.add("abuffersink"),
     ).configure()
     return graph

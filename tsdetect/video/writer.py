@@ -37,8 +37,8 @@ class VideoWriter:
         height, width = image.shape[:2]
         if height % 2 or width % 2:
             image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-        if image.shape[:2] != (stream.height, stream.width):
-            image = cv2.resize(image, (stream.width, stream.height))
+        if image.shape[:2] != (stream.cctx.height, stream.cctx.width):
+            image = cv2.resize(image, (stream.cctx.width, stream.cctx.height))
         planes: np.ndarray = cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420)
         frame = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
         tick = max(round((seconds - self._first_time) * TICKS_A_SECOND), self._last_tick + 1)
@@ -68,8 +68,8 @@ class VideoWriter:
         )
         rate = Fraction(TICKS_A_SECOND, max(self._gap, 1))
         stream = self._output.add_stream("libx264", rate, ENCODER)
-        stream.height, stream.width = (side + side % 2 for side in image.shape[:2])
-        codec = stream.codec_context
+        codec = stream.cctx
+        codec.height, codec.width = (side + side % 2 for side in image.shape[:2])
         codec.time_base = stream.time_base = Fraction(1, TICKS_A_SECOND)
         codec.thread_type, codec.thread_count = av.codec.context.ThreadType.FRAME, self._threads
         # OpenCV converts with BT.601's matrix; untagged, players would assume BT.709's.
