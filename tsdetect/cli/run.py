@@ -16,7 +16,6 @@ from tsdetect.cli.options import (
     Threshold,
     Verifier,
     load_detector,
-    quick_start,
     say,
 )
 from tsdetect.cli.process import quick_start
