@@ -5,9 +5,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tsdetect.loop.frames import FrameResult
+from tsdetect.machine import describe_machine
 from tsdetect.reports.drawing import annotate
 from tsdetect.results import timed
-from tsdetect.runs.folders import LOG, VIDEO
+from tsdetect.runs.folders import LOG, VIDEO, Record
 from tsdetect.video.reader import VideoReader
 from tsdetect.video.writer import VideoWriter
 
@@ -37,7 +38,7 @@ class Recorder:
         self.first_time = self.last_time = 0.0
         self.stage_ms: dict[str, float] = defaultdict(float)
 
-    def __enter__(self) -> "Recorder":
+    def __enter__(self) -> Recorder:
         return self
 
     def __exit__(self, *error: object) -> None:
@@ -59,6 +60,12 @@ class Recorder:
         self.frames += 1
         for stage, ms in result.latency_ms.items():
             self.stage_ms[stage] += ms
+
+    def fill(self, record: Record, seconds: float) -> None:
+        """Enter in `record` what was done in these seconds, and on which machine."""
+        record.frames, record.seconds = self.frames, round(seconds, 4)
+        record.stage_ms = {stage: round(ms, 3) for stage, ms in self.stage_ms.items()}
+        record.machine = describe_machine()
 
     def _write_line(self, line: bytes) -> None:
         """All of it or none, so that the log can be read after the disk has filled."""
