@@ -16,8 +16,8 @@ from tsdetect import Detector, detect_video
 from tsdetect.datasets.dataset import read_dataset
 from tsdetect.evaluation.evaluation import detect_all, evaluate
 from tsdetect.stages import geometry
+from tsdetect.training.context import Context
 from tsdetect.training.synthesis.damage import through_h264
-from tsdetect.training.workshop import Workshop
 
 HEADLINE = ("danger", "prohibitory", "mandatory")
 
@@ -38,7 +38,7 @@ DAMAGE = {
 
 def show(title, detector, examples, families=HEADLINE, alter=lambda image: image, **changes):
     detector = Detector(detector.model, structs.replace(detector.settings, naming=False, **changes))
-    results = evaluate(detect_all(detector, examples, Workshop(), alter=alter), examples, families)
+    results = evaluate(detect_all(detector, examples, Context(), alter=alter), examples, families)
     figures = {family: 100 * result.voc.average_precision() for family, result in results.items()}
     parts = ", ".join(f"{family} {figure:.1f}" for family, figure in figures.items())
     print(f"{title}: mean AP50 {np.mean([*figures.values()]):.1f} ({parts})", flush=True)
@@ -63,7 +63,7 @@ def belgium(detector, data):
 
 def names(detector, data):
     examples, right, wrong, detected = read_dataset(data / "gtsdb/test", boxes=True), 0, 0, 0
-    for example, found in zip(examples, detect_all(detector, examples, Workshop()), strict=True):
+    for example, found in zip(examples, detect_all(detector, examples, Context()), strict=True):
         for sign in found:
             fits = geometry.overlaps(np.array([sign.box]), example.boxes)[0]
             if sign.score >= detector.settings.threshold and fits.max(initial=0) >= 0.5:

@@ -14,7 +14,7 @@ from tsdetect.cli.process import claim_process
 from tsdetect.config import load_config
 from tsdetect.datasets.dataset import read_dataset, restrict
 from tsdetect.machine import usable_cores
-from tsdetect.training.workshop import Workshop
+from tsdetect.training.context import Context
 
 PARTS = ("table1", "table2", "speed", "ablation", "model", "gtsrb", "gtsdb")
 
@@ -26,7 +26,9 @@ def hog_baseline(paper: layout.Experiment) -> layout.Boxes | None:
     from benchmarks.tables import hog
 
     inputs = paper.train, paper.test
-    return paper.shop.step("hog", inputs, layout.Boxes, lambda: hog.locate(*inputs, paper.shop))
+    return paper.context.cached(
+        "hog", inputs, layout.Boxes, lambda: hog.locate(*inputs, paper.context)
+    )
 
 
 def main() -> None:
@@ -41,20 +43,22 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=usable_cores())
     options = parser.parse_args()
     claim_process()
-    shop = Workshop(threads=options.threads, cache=options.cache)
+    context = Context(threads=options.threads, cache=options.cache)
     train, test = (read_dataset(options.data / "gtsdb" / side, True) for side in ("train", "test"))
     danger = restrict(train, [FAMILY])
     negatives = [example for example in danger if not example.labels][: options.negatives]
     taken = [example for example in danger if example.labels or example in negatives]
-    paper = layout.Experiment(load_config("paper"), danger, taken, restrict(test, [FAMILY]), shop)
+    paper = layout.Experiment(
+        load_config("paper"), danger, taken, restrict(test, [FAMILY]), context
+    )
     parts = {
         "table1": lambda: layout.classification(paper),
         "table2": lambda: layout.localisation(paper, hog_baseline(paper)),
         "speed": lambda: layout.speed(paper),
         "ablation": lambda: ablation.towards_default(paper),
-        "model": lambda: ablation.shipped(options.model, test, shop),
-        "gtsrb": lambda: ngrams.compare(ngrams.gtsrb(options.data, shop)),
-        "gtsdb": lambda: ngrams.compare(ngrams.gtsdb(options.data, shop)),
+        "model": lambda: ablation.shipped(options.model, test, context),
+        "gtsrb": lambda: ngrams.compare(ngrams.gtsrb(options.data, context)),
+        "gtsdb": lambda: ngrams.compare(ngrams.gtsdb(options.data, context)),
     }
     for part in options.part or PARTS:
         parts[part]()

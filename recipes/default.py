@@ -18,11 +18,11 @@ from tsdetect.datasets.pictograms import load_catalogue
 from tsdetect.model.model import Model
 from tsdetect.results import FAMILIES
 from tsdetect.stages.naming import Namer
+from tsdetect.training.context import Context, open_context
 from tsdetect.training.gathering import Extras
 from tsdetect.training.naming.examples import read_crops
 from tsdetect.training.naming.naming import NamerSettings, learn_namer
 from tsdetect.training.pipeline import train
-from tsdetect.training.workshop import Workshop, open_workshop
 from tsdetect.video.images import find_images, read_image
 
 HERE = Path(__file__).parent
@@ -62,7 +62,7 @@ def whole_signs(example: Example) -> Example:
     return replace(example, signs=tuple(sign for sign in example.signs if whole(*sign.box)))
 
 
-def learn_detector(data: Path, belgium: bool, shop: Workshop) -> Model:
+def learn_detector(data: Path, belgium: bool, context: Context) -> Model:
     scenes, catalogue = read_scenes(data, belgium), load_catalogue()
     photos = [whole_signs(e) for e in read_dataset(data / "roadsigns", True, ROADSIGNS)]
     drawings = {
@@ -76,16 +76,16 @@ def learn_detector(data: Path, belgium: bool, shop: Workshop) -> Model:
     yellow = {family: drawings[family][0] for family in ("danger", "prohibitory", "yield")}
     extras = Extras(drawings, [*catalogue.outsiders(data / "pictograms"), bus_stop], photos, yellow)
     examples = [example for some in scenes.values() for example in some]
-    model = train(examples, load_config(HERE / "default.yaml"), shop, extras)
+    model = train(examples, load_config(HERE / "default.yaml"), context, extras)
     sources = [
         describe(data / name, some) for name, some in (scenes | {"roadsigns": photos}).items()
     ]
     return replace(model, trained_on=(*sources, "Mapillary pictograms, rendered"))
 
 
-def learn_names(data: Path, shop: Workshop) -> Namer:
+def learn_names(data: Path, context: Context) -> Namer:
     frames = find_images(data / "backgrounds") + find_images(data / "gtsdb/train")[::4]
-    crops, bars = read_crops(data / "gtsrb/train"), shop.progress or progress(quiet=True)
+    crops, bars = read_crops(data / "gtsrb/train"), context.progress or progress(quiet=True)
     task = bars.add_task("Naming")
     return learn_namer(
         crops,
@@ -101,10 +101,12 @@ def main(
     belgium: Annotated[bool, typer.Option(help="Leave it out to test on another camera.")] = True,
     naming: bool = True,
 ) -> None:
-    with open_workshop(0, None, out.with_name(f"{out.name}.cache"), progress()) as shop:
-        model = learn_detector(data, belgium, shop)
+    with open_context(0, None, out.with_name(f"{out.name}.cache"), progress()) as context:
+        model = learn_detector(data, belgium, context)
         if naming:
-            namer = shop.step("namer", [NamerSettings()], Namer, lambda: learn_names(data, shop))
+            namer = context.cached(
+                "namer", [NamerSettings()], Namer, lambda: learn_names(data, context)
+            )
             sources = (*model.trained_on, "gtsrb/train, for names")
             model = replace(model, namer=namer, trained_on=sources)
         model.save(out)

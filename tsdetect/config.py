@@ -18,11 +18,11 @@ PatchScore = Literal["linear", "direct", "gradient", "alone"]
 Penalty = Literal["group", "l1", "l2"]
 
 
-class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
-class FeatureSettings(Settings, frozen=True):
+class FeatureSettings(Section, frozen=True):
     patch_sizes: Annotated[tuple[Annotated[float, Meta(ge=8)], ...], Meta(min_length=1)] = (
         *(16.0, 22.6, 32.0, 45.2, 64.0, 90.4, 128.0, 180.8, 256.0, 361.6),
     )
@@ -34,7 +34,7 @@ class FeatureSettings(Settings, frozen=True):
             raise ValueError("`patch_sizes` must rise")
 
 
-class WordSettings(Settings, frozen=True):
+class WordSettings(Section, frozen=True):
     """A vocabulary and the Fisher vector model that selects from it."""
 
     words: Annotated[int, Meta(ge=2)] = 1024
@@ -77,7 +77,7 @@ class SignSettings(WordSettings, frozen=True):
     renders: Annotated[int, Meta(ge=50)] = 1200
 
 
-class ClassifierSettings(Settings, frozen=True):
+class ClassifierSettings(Section, frozen=True):
     """The visual n-gram image classifier."""
 
     largest_side: Annotated[int, Meta(ge=48, le=4096)] = 256
@@ -99,7 +99,7 @@ class ClassifierSettings(Settings, frozen=True):
             raise ValueError("`trees` and `fisher_words` cannot both be 0")
 
 
-class TrainSettings(Settings, frozen=True):
+class TrainSettings(Section, frozen=True):
     seed: Annotated[int, Meta(ge=0)] = 0
     validation_share: Annotated[float, Meta(gt=0, le=0.5)] = 0.15
     boxes: Literal["learnt", "components"] = "learnt"
@@ -108,7 +108,7 @@ class TrainSettings(Settings, frozen=True):
     classifier: ClassifierSettings = field(default_factory=ClassifierSettings)
 
 
-class DetectSettings(Settings, frozen=True):
+class DetectSettings(Section, frozen=True):
     threshold: Share = 0.6
     verifier: VerifierName = "ngram"
     gate: bool = True
@@ -119,7 +119,7 @@ class DetectSettings(Settings, frozen=True):
     working_height: Annotated[int, Meta(ge=64)] = 1300
 
 
-class Config(Settings, frozen=True):
+class Config(Section, frozen=True):
     features: FeatureSettings = field(default_factory=FeatureSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     detect: DetectSettings = field(default_factory=DetectSettings)

@@ -15,7 +15,7 @@ from tsdetect.datasets.dataset import Example
 from tsdetect.detector import Detector
 from tsdetect.evaluation.evaluation import measure
 from tsdetect.model.model import Model
-from tsdetect.training.workshop import Workshop
+from tsdetect.training.context import Context
 
 STEPS = {
     "The paper's settings": {},
@@ -46,7 +46,7 @@ def towards_default(paper: Experiment) -> None:
     show("Ablation: boxes by components", ["Step", "Words", *measures, "CPU ms"], rows())
 
 
-def shipped(name: str | Path, test: Sequence[Example], shop: Workshop) -> None:
+def shipped(name: str | Path, test: Sequence[Example], context: Context) -> None:
     """The rows that need no training: a finished model with its gate and verifiers switched."""
     model = Model.load(name)
     choices = [(False, "none"), *((True, verifier) for verifier in get_args(VerifierName)[::-1])]
@@ -58,7 +58,7 @@ def shipped(name: str | Path, test: Sequence[Example], shop: Workshop) -> None:
                 model.config.detect, gate=gate, verifier=verifier, naming=False
             )
             detector = Detector(model, settings)
-            results = measure(detector, test, shop)
+            results = measure(detector, test, context)
             families = [result.voc for result in results.values() if result.voc]
             label = f"+ gate, verifier `{verifier}`" if gate else "Self-trained boxes, no gate"
             change = gain(families, plain) if plain else "-"

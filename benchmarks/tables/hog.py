@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.tables.layout import Boxes
 from tsdetect.datasets.dataset import Example
 from tsdetect.stages import geometry
-from tsdetect.training.workshop import Workshop
+from tsdetect.training.context import Context
 from tsdetect.video.images import read_image
 
 ZOOM = 2  # Frames are enlarged, so that the window fits a sign of 22 px.
@@ -20,7 +20,7 @@ MINED_FRAMES, MINED_EACH = 60, 4
 LOWEST_MARGIN = -0.8
 
 
-def locate(train: Sequence[Example], test: Sequence[Example], shop: Workshop) -> Boxes:
+def locate(train: Sequence[Example], test: Sequence[Example], context: Context) -> Boxes:
     signs = []
     for example in (example for example in train if example.signs):
         image = read_image(example.path)
@@ -28,7 +28,7 @@ def locate(train: Sequence[Example], test: Sequence[Example], shop: Workshop) ->
     draft = _train(signs, [])
     empty = [example for example in train if not example.signs]
     hard = []
-    for index in shop.rng("hog").permutation(len(empty))[:MINED_FRAMES]:
+    for index in context.rng("hog").permutation(len(empty))[:MINED_FRAMES]:
         image = read_image(empty[index].path)
         hard += [_crop(image, box)[0] for box in _detect(draft, image)[0][:MINED_EACH]]
     final = _train(signs, hard)

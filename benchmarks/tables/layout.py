@@ -21,8 +21,8 @@ from tsdetect.model.model import Model
 from tsdetect.stages import boxes, fisher
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.stages.verifiers import Verifiers
+from tsdetect.training.context import Context
 from tsdetect.training.learners.spatial import learn_verifiers, whole_bag
-from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image
 
 Boxes = list[tuple[np.ndarray, np.ndarray]]  # Per image, boxes and their scores.
@@ -42,11 +42,11 @@ class Experiment:
     unlabelled: Sequence[Example]  # For the vocabulary.
     train: Sequence[Example]
     test: Sequence[Example]
-    shop: Workshop
+    context: Context
 
     @cached_property
     def study(self) -> Study:
-        return Study(self.unlabelled, self.config.features, self.config.train.images, self.shop)
+        return Study(self.unlabelled, self.config.features, self.config.train.images, self.context)
 
     def model(self, **changes: object) -> Appearance:
         return self.study.model(structs.replace(self.config.train.images, **changes), self.train)
@@ -64,7 +64,7 @@ class Experiment:
             near = cache(lambda: self.study.near(example, words))
 
             def under(model: Appearance) -> Patches:
-                return self.shop.step(
+                return self.context.cached(
                     "positives",
                     [model.weights, model.patch_score, example.path],
                     Patches,
@@ -73,18 +73,18 @@ class Experiment:
 
             return [*map(under, models)]
 
-        return list(self.shop.map(find, examples))
+        return list(self.context.map(find, examples))
 
     @cached_property
     def verifiers(self) -> Verifiers:
         model, folds = self.model(), self.config.train.images.folds
         found = zip(self.positives(model, self.train), self.train, strict=True)
         bags = [whole_bag(patches, bool(example.labels)) for patches, example in found]
-        return self.shop.step(
+        return self.context.cached(
             "verifiers",
             [model.weights, folds],
             Verifiers,
-            lambda: learn_verifiers(bags, len(model.selected), folds, self.shop),
+            lambda: learn_verifiers(bags, len(model.selected), folds, self.context),
         )
 
     def rank(self, model: Appearance, examples: Sequence[Example]) -> Outcomes:
@@ -183,7 +183,7 @@ def _by_gradient(paper: Experiment, model: Appearance, examples: Sequence[Exampl
         root = np.sqrt(np.abs(raw) * fisher.energy(raw, model.normalisation))
         return float((_full_weights(model, raw) / (2 * root + fisher.TINY) * raw).sum())
 
-    return ranked(np.array([*paper.shop.map(score, examples)]), examples)
+    return ranked(np.array([*paper.context.map(score, examples)]), examples)
 
 
 def localisation(paper: Experiment, hog: Boxes | None) -> None:

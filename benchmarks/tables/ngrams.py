@@ -20,9 +20,9 @@ from tsdetect.datasets.dataset import (
 )
 from tsdetect.evaluation import metrics
 from tsdetect.model.classifier import Bag, read_bag
+from tsdetect.training.context import Context
 from tsdetect.training.learners.classifier import learn_encoder, working_size
 from tsdetect.training.solvers import svm
-from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import find_images, read_image
 
 START: dict[str, Any] = {"words": 128, "spacing": 0.5, "trees": 16, "depth": 3, "pyramid": 2}
@@ -57,14 +57,14 @@ class Task:
     test: Sequence[Example]
     tuning: tuple[Sequence[Example], Sequence[Example]]
     exclusive: bool  # One class an image, so accuracy is the measure; otherwise mean AP.
-    shop: Workshop
+    context: Context
     bags: dict[Example, tuple[float, Bag]] = field(default_factory=dict)
 
     def margins(
         self, settings: ClassifierSettings, train: Sequence[Example], test: Sequence[Example]
     ) -> np.ndarray:
         def fit() -> np.ndarray:
-            size = working_size(self.train, settings, self.shop)
+            size = working_size(self.train, settings, self.context)
 
             def read(example: Example) -> Bag:
                 if self.bags.get(example, [None])[0] != settings.spacing:
@@ -72,12 +72,12 @@ class Task:
                     self.bags[example] = settings.spacing, bag
                 return self.bags[example][1]
 
-            encoder = learn_encoder(train, read, settings, self.shop)
+            encoder = learn_encoder(train, read, settings, self.context)
             known, unknown = ([encoder(read(e)) for e in side] for side in (train, test))
             problem = known, self.labels(train), encoder.length, settings.cost
-            return svm.margins(unknown, *svm.fit(*problem, self.shop.rng("svm")))
+            return svm.margins(unknown, *svm.fit(*problem, self.context.rng("svm")))
 
-        return self.shop.step("margins", [settings, train, test], np.ndarray, fit)
+        return self.context.cached("margins", [settings, train, test], np.ndarray, fit)
 
     def labels(self, examples: Sequence[Example]) -> np.ndarray:
         return label_matrix(examples, families_of(self.train))
@@ -100,7 +100,7 @@ class Task:
         return best
 
 
-def gtsrb(data: Path, shop: Workshop) -> Task:
+def gtsrb(data: Path, context: Context) -> Task:
     train, test = (
         [Example(path, (path.parent.name,)) for path in find_images(data / "gtsrb" / side)]
         for side in ("train", "test")
@@ -108,18 +108,18 @@ def gtsrb(data: Path, shop: Workshop) -> Task:
     train = train[::3]  # A file is named TRACK_FRAME, and a track is one physical sign.
     held = {example: int(example.path.name.split("_")[0]) % 4 == 3 for example in train}
     tuning = [e for e in held if not held[e]], [e for e in held if held[e]]
-    return Task("GTSRB, accuracy", ClassifierSettings(), train, test, tuning, True, shop)
+    return Task("GTSRB, accuracy", ClassifierSettings(), train, test, tuning, True, context)
 
 
-def gtsdb(data: Path, shop: Workshop) -> Task:
+def gtsdb(data: Path, context: Context) -> Task:
     train, test = (
         restrict(read_dataset(data / "gtsdb" / side), ("danger", "mandatory", "prohibitory"))
         for side in ("train", "test")
     )
     sizes = FeatureSettings(patch_sizes=(16.0, 22.6, 32.0, 45.2, 64.0))
     base = ClassifierSettings(largest_side=1360, features=sizes, salient_patches=1000)
-    tuning = split(train, 0.3, shop.rng("split"))
-    return Task("GTSDB, mean image AP", base, train, test, tuning, False, shop)
+    tuning = split(train, 0.3, context.rng("split"))
+    return Task("GTSDB, mean image AP", base, train, test, tuning, False, context)
 
 
 def compare(task: Task) -> None:

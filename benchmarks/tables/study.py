@@ -23,16 +23,16 @@ class Study(FirstRound):
             _, points, assignment = self.assigned(example)
             patches, found, posteriors = assignment
             lean = Assignment(patches.astype(np.int32), found.astype(np.uint16), posteriors)
-            self.shop.step("assignment", self._key(example), Assignment, lambda: lean)
+            self.context.cached("assignment", self._key(example), Assignment, lambda: lean)
             return fisher.encode(self.vocabulary, points, assignment)
 
-        return self.shop.step("vector", self._key(example), np.ndarray, encode)
+        return self.context.cached("vector", self._key(example), np.ndarray, encode)
 
     def near(
         self, example: Example, selected: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, Assignment]:
         """`assigned`, less the patches that add nothing to the selected words' blocks."""
-        whole = self.shop.step(
+        whole = self.context.cached(
             "assignment", self._key(example), Assignment, lambda: self.assigned(example)[2]
         )
         levels, positions = self.read(example)
@@ -51,16 +51,16 @@ class Study(FirstRound):
 
         def learn() -> Appearance:
             every = np.arange(len(self.vocabulary.priors))
-            vectors = self.shop.map(self.vector, examples, "Fisher vectors")
+            vectors = self.context.map(self.vector, examples, "Fisher vectors")
             bags = [(every, fisher.normalise(raw, settings.normalisation)) for raw in vectors]
             blocks = words.stack_bags(bags, len(every))
             bags.clear()
-            return words.select_words(self.vocabulary, blocks, labels, settings, self.shop)
+            return words.select_words(self.vocabulary, blocks, labels, settings, self.context)
 
-        return self.shop.step("appearance", [self.key, settings, examples], Appearance, learn)
+        return self.context.cached("appearance", [self.key, settings, examples], Appearance, learn)
 
     def logits(self, model: Appearance, examples: Sequence[Example]) -> np.ndarray:
-        return np.array([model.logits(raw)[0] for raw in self.shop.map(self.vector, examples)])
+        return np.array([model.logits(raw)[0] for raw in self.context.map(self.vector, examples)])
 
     def _key(self, example: Example) -> list:
         bag = self.features, self.settings.salient_patches, self.settings.soft

@@ -6,13 +6,13 @@ import pytest
 from tsdetect import Detector, detect_video
 from tsdetect.datasets.dataset import read_dataset
 from tsdetect.evaluation.evaluation import measure
-from tsdetect.training.workshop import Workshop
+from tsdetect.training.context import Context
 
 
 @pytest.mark.parametrize(("model", "least"), [("weak", 0.96), ("default", 0.98)])
 def test_mean_ap_on_gtsdb(shared_data, model, least):
     detector = Detector.load(model, only=["danger", "prohibitory", "mandatory"])
-    results = measure(detector, read_dataset(shared_data / "gtsdb/test", boxes=True), Workshop())
+    results = measure(detector, read_dataset(shared_data / "gtsdb/test", boxes=True), Context())
     assert np.mean([result.voc.average_precision() for result in results.values()]) >= least
 
 

@@ -32,10 +32,10 @@ def test_a_newer_model_asks_for_an_upgrade(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "harm", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:9000] + bytes(99) + b[9099:]]
+    "damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:9000] + bytes(99) + b[9099:]]
 )
-def test_a_damaged_model_is_called_damaged(tmp_path, harm):
-    (tmp_path / "bad.npz").write_bytes(harm(locate_model("weak").read_bytes()))
+def test_a_damaged_model_is_called_damaged(tmp_path, damage):
+    (tmp_path / "bad.npz").write_bytes(damage(locate_model("weak").read_bytes()))
     with pytest.raises(TsdetectError, match="damaged"):
         Model.load(tmp_path / "bad.npz")
 

@@ -56,18 +56,18 @@ def test_the_best_are_kept_across_levels():
 def test_a_split_matches_exhaustive_search():
     rng = np.random.default_rng(0)
     data = rng.integers(0, 20, (4, 300), np.uint8)
-    pull = np.column_stack([rng.normal(size=300), rng.random(300)]).astype(np.float32)
+    derivatives = np.column_stack([rng.normal(size=300), rng.random(300)]).astype(np.float32)
 
     def best_split(rows):
         def gain(split):
             high = data[split[0]] > split[1]
-            sums = [pull[rows & side].sum(axis=0) for side in (high, ~high)]
+            sums = [derivatives[rows & side].sum(axis=0) for side in (high, ~high)]
             return sum(slope**2 / (curve + boosting.RIDGE) for slope, curve in sums)
 
         return max(np.ndindex(4, 20), key=gain)
 
     inputs, thresholds = np.zeros(3, np.int32), np.zeros(3, np.uint8)
-    boosting._grow(data, np.arange(4), pull, inputs, thresholds)
+    boosting._grow(data, np.arange(4), derivatives, inputs, thresholds)
     root = best_split(np.ones(300, bool))
     high = data[root[0]] > root[1]
     assert list(zip(inputs, thresholds, strict=True)) == [root, best_split(~high), best_split(high)]

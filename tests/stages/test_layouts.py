@@ -11,9 +11,9 @@ from sklearn.metrics import roc_auc_score
 
 from tsdetect.stages import geometry, ngrams, spatial
 from tsdetect.stages.appearance import Patches
+from tsdetect.training.context import Context
 from tsdetect.training.learners import ngrams as boosting
 from tsdetect.training.learners.spatial import Bags, describe, learn_verifiers, whole_bag
-from tsdetect.training.workshop import Workshop
 
 WORDS = 3
 seeds, counts = st.integers(0, 999), st.integers(0, 60)
@@ -161,7 +161,7 @@ def same_parts(rng, upright):
 def test_only_layout_tells_the_same_parts_apart():
     rng, labels = np.random.default_rng(0), np.arange(300) % 2 == 0
     bags = [whole_bag(same_parts(rng, label), label) for label in labels]
-    verifiers = learn_verifiers(bags, WORDS, 3, Workshop(threads=1))
+    verifiers = learn_verifiers(bags, WORDS, 3, Context(threads=1))
     unseen = [same_parts(rng, label) for label in labels]
     for name in "fisher", "histogram", "ngram":
         scores = [verifiers.image_logit(name, verifiers.patch_scores(name, p)) for p in unseen]

@@ -34,7 +34,7 @@ def evaluate(
     from tsdetect.evaluation import evaluation
     from tsdetect.reports import accuracy
     from tsdetect.runs.folders import claim_folder
-    from tsdetect.training.workshop import open_workshop
+    from tsdetect.training.context import open_context
 
     examples = read_dataset(dataset, True, dict(pairs(label, "--label")))
     chosen = {"threads": threads, "threshold": threshold, "verifier": verifier, "only": only}
@@ -44,7 +44,7 @@ def evaluate(
             f"{dataset}: its labels ({', '.join(families_of(examples)[:12]) or 'none'}) are not "
             f"the model's families ({', '.join(detector.families)}); map them with --label"
         )
-    with open_workshop(0, threads, None, options.progress(quiet)) as shop:
+    with open_context(0, threads, None, options.progress(quiet)) as shop:
         results = evaluation.measure(detector, examples, shop)
     figures = evaluation.summarise(results, detector.settings.threshold)
     folder = claim_folder(out, "evaluation", str(dataset))

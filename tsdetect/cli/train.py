@@ -55,8 +55,8 @@ def train(
     from tsdetect.datasets.dataset import choose, describe, read_dataset
     from tsdetect.model.model import Model
     from tsdetect.training import pipeline, teaching
+    from tsdetect.training.context import open_context
     from tsdetect.training.gathering import Extras
-    from tsdetect.training.workshop import open_workshop
 
     if name and not base:
         raise UsageError("--name adds to a model; say which with --model")
@@ -70,23 +70,23 @@ def train(
     )
     examples = choose(examples, only, dataset, boxes)
     cache = out.with_name(f"{out.name}.cache")
-    with open_workshop(settings.train.seed, threads, cache, options.progress(quiet)) as shop:
+    with open_context(settings.train.seed, threads, cache, options.progress(quiet)) as context:
         if classifier:
             from tsdetect.training.learners.classifier import train_classifier
 
             if base or boxes or drawings:
                 raise UsageError("--classifier takes none of --model, --boxes and --pictogram")
-            learnt = train_classifier(examples, settings, shop)
+            learnt = train_classifier(examples, settings, context)
             learnt.save(out)
             if not quiet:
                 say(f"Classifier: {out} ({learnt.summary()})")
             return
         if known is None:
-            model = pipeline.train(examples, settings, shop, Extras(drawings))
+            model = pipeline.train(examples, settings, context, Extras(drawings))
         elif name:
-            model = teaching.teach_name(known, name, examples, shop)
+            model = teaching.teach_name(known, name, examples, context)
         else:
-            model = teaching.teach(known, examples, drawings, settings, shop)
+            model = teaching.teach(known, examples, drawings, settings, context)
         sources = [describe(dataset, examples)]
         sources += [f"{family}: {len(files)} drawings" for family, files in drawings.items()]
         model = replace(model, trained_on=(*model.trained_on, *sources))

@@ -13,7 +13,7 @@ from tsdetect.evaluation import metrics
 from tsdetect.evaluation.metrics import Outcomes
 from tsdetect.results import Detection, Scan
 from tsdetect.scoring import whole_image_scores
-from tsdetect.training.workshop import Workshop
+from tsdetect.training.context import Context
 from tsdetect.video.images import read_image
 
 GTSDB_OVERLAP = 0.6
@@ -31,7 +31,7 @@ class FamilyResult:
 def detect_all(
     detector: Detector,
     examples: Sequence[Example],
-    shop: Workshop,
+    shop: Context,
     title: str = "Detecting",
     alter: Callable[[np.ndarray], np.ndarray] = lambda image: image,
 ) -> list[list[Detection]]:
@@ -79,7 +79,7 @@ def evaluate(
 
 
 def measure(
-    detector: Detector, examples: Sequence[Example], shop: Workshop
+    detector: Detector, examples: Sequence[Example], shop: Context
 ) -> dict[str, FamilyResult]:
     """Images are ranked by the scores that `tsdetect classify` prints."""
     eager, families = _eager(detector), detector.families

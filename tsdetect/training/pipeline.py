@@ -11,14 +11,14 @@ from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.model.finder import Finder
 from tsdetect.model.model import Model
 from tsdetect.results import Detection
+from tsdetect.training.context import Context
 from tsdetect.training.discovery.discovery import Discovery, discover
 from tsdetect.training.discovery.first_round import FirstRound
 from tsdetect.training.gathering import Extras, gather
 from tsdetect.training.learners.spatial import Bags, learn_verifiers, whole_bag
-from tsdetect.training.material import DOUBTFUL
 from tsdetect.training.second_round import learn_finder
+from tsdetect.training.training_set import IGNORED
 from tsdetect.training.validation import detect_with, finish
-from tsdetect.training.workshop import Workshop
 
 FEWEST_IMAGES = 3
 DRAFT = 3  # The draft, which only relabels the training images, gets this many times less of all.
@@ -26,23 +26,25 @@ SURE, LIKELY = 0.35, 0.02
 
 
 def train(
-    examples: Sequence[Example], config: Config, shop: Workshop, extras: Extras | None = None
+    examples: Sequence[Example], config: Config, context: Context, extras: Extras | None = None
 ) -> Model:
     """Learn from image labels, or from boxes if the examples carry them."""
     extras, labelled = extras or Extras(), families_of(examples)
     families = tuple(sorted({*labelled, *extras.drawings}))
     _check(examples, extras, config)
-    training, validation = split(examples, config.train.validation_share, shop.rng("split"))
+    training, validation = split(examples, config.train.validation_share, context.rng("split"))
     if config.train.boxes == "components":
-        first = FirstRound(training, config.features, config.train.images, shop)
-        return finish(learn_paper_finder(first, families), None, training, validation, config, shop)
+        first = FirstRound(training, config.features, config.train.images, context)
+        return finish(
+            learn_paper_finder(first, families), None, training, validation, config, context
+        )
     if labelled and not any(example.signs for example in examples):
-        scenes, held = _self_train(training, validation, labelled, config, shop)
+        scenes, held = _self_train(training, validation, labelled, config, context)
     else:
         scenes, held = [replace(example, labels=()) for example in training], validation
-    material = gather(scenes, held, families, config, shop, extras)
-    finder = learn_finder(material, config.train.signs)
-    return finish(finder, material.signs, training, validation, config, shop)
+    data = gather(scenes, held, families, config, context, extras)
+    finder = learn_finder(data, config.train.signs)
+    return finish(finder, data.signs, training, validation, config, context)
 
 
 def learn_paper_finder(first: FirstRound, families: tuple[str, ...]) -> Finder:
@@ -52,8 +54,8 @@ def learn_paper_finder(first: FirstRound, families: tuple[str, ...]) -> Finder:
     def bag(example: Example) -> Bags:
         return whole_bag(first.positive_patches(appearance, example), bool(example.labels))
 
-    bags = list(first.shop.map(bag, first.examples, "Positive patches"))
-    verifiers = learn_verifiers(bags, len(appearance.selected), first.settings.folds, first.shop)
+    bags = list(first.context.map(bag, first.examples, "Positive patches"))
+    verifiers = learn_verifiers(bags, len(appearance.selected), first.settings.folds, first.context)
     salient = first.settings.salient_patches
     return Finder(families, first.features.colour, appearance, verifiers, salient_patches=salient)
 
@@ -84,23 +86,23 @@ def _self_train(
     validation: Sequence[Example],
     families: tuple[str, ...],
     config: Config,
-    shop: Workshop,
+    context: Context,
 ) -> tuple[list[Example], list[Example]]:
     """Boxes from labels: align what the first round finds, then let a draft find the rest."""
     settings = config.train.images
 
     def first_round() -> Discovery:
-        return discover(FirstRound(training, config.features, settings, shop), families)
+        return discover(FirstRound(training, config.features, settings, context), families)
 
     key = [training, config.features, settings]
-    aligned = shop.step("discovery", key, Discovery, first_round).boxed(training)
+    aligned = context.cached("discovery", key, Discovery, first_round).boxed(training)
     full = config.train.signs
     sizes = ("examples", "frames", "sparse_trees", "network_steps", "samples")
     small = structs.replace(full, **{name: -(-getattr(full, name) // DRAFT) for name in sizes})
     small = structs.replace(small, lambdas=(min(full.lambdas),))
-    draft = learn_finder(gather(aligned, [], families, config, shop, Extras()), small)
+    draft = learn_finder(gather(aligned, [], families, config, context, Extras()), small)
     examples = [*training, *validation]
-    found = detect_with(draft, examples, config, shop, "Relabelling")
+    found = detect_with(draft, examples, config, context, "Relabelling")
     boxed = [_relabel(example, signs) for example, signs in zip(examples, found, strict=True)]
     return boxed[: len(training)], boxed[len(training) :]
 
@@ -111,5 +113,5 @@ def _relabel(example: Example, found: list[Detection]) -> Example:
     for sign in found:
         if sign.family in example.labels and sign.score >= LIKELY:
             sure = sign.score >= SURE or all(other.family != sign.family for other in signs)
-            signs.append(Annotation(sign.box, sign.family if sure else DOUBTFUL))
+            signs.append(Annotation(sign.box, sign.family if sure else IGNORED))
     return replace(example, signs=tuple(signs))

@@ -17,7 +17,7 @@ from tsdetect.training.learners import words
 from tsdetect.training.learners.boxes import learn_networks
 from tsdetect.training.learners.gate import learn_gate
 from tsdetect.training.learners.spatial import Bags, learn_verifiers
-from tsdetect.training.material import MOSAIC, Material, Picture
+from tsdetect.training.training_set import MOSAIC, TrainingImage, TrainingSet
 
 SLACK = 1.6  # How much farther from a sign than the gate's examples a patch may lie and be its own.
 UNGATED_PER_FRAME = 20  # So that the vocabulary also covers what the gate would drop.
@@ -46,25 +46,25 @@ class Survivors:
         return patches._replace(boxes=self.boxes[which]), which
 
 
-def learn_finder(material: Material, settings: SignSettings) -> Finder:
-    shop, signs = material.shop, material.signs
-    key = [material.scenes, signs.pixels, signs.families, material.features, material.families]
+def learn_finder(data: TrainingSet, settings: SignSettings) -> Finder:
+    context, signs = data.context, data.signs
+    key = [data.scenes, signs.pixels, signs.families, data.features, data.families]
     early = [*key, settings.examples, settings.frames, settings.dense_trees, settings.sparse_trees]
-    gate = shop.step("gate", early, Gate, lambda: learn_gate(material, settings))
+    gate = context.cached("gate", early, Gate, lambda: learn_gate(data, settings))
     middle = [*early, structs.replace(settings, network_steps=1, network_width=4)]
-    middle.append(material.held_out.pixels)
-    finder = shop.step("filters", middle, Finder, lambda: _learn_filters(material, gate, settings))
-    late = [*middle, settings, material.decoys and material.decoys.pixels]
-    networks = shop.step(
-        "boxes", late, Networks, lambda: learn_networks(material, finder, settings)
+    middle.append(data.held_out.pixels)
+    finder = context.cached("filters", middle, Finder, lambda: _learn_filters(data, gate, settings))
+    late = [*middle, settings, data.decoys and data.decoys.pixels]
+    networks = context.cached(
+        "boxes", late, Networks, lambda: learn_networks(data, finder, settings)
     )
     return replace(finder, networks=networks, calibration=(1.0, RARITY))
 
 
-def _learn_filters(material: Material, gate: Gate, settings: SignSettings) -> Finder:
-    colour, most = material.features.colour, DetectSettings().most_patches
+def _learn_filters(data: TrainingSet, gate: Gate, settings: SignSettings) -> Finder:
+    colour, most = data.features.colour, DetectSettings().most_patches
 
-    def survive(picture: Picture, mosaic: bool = True) -> Survivors:
+    def survive(picture: TrainingImage, mosaic: bool = True) -> Survivors:
         positions = gate(picture.levels, 40 * MOSAIC if mosaic else most)
         if not mosaic and positions:
             extra = picture.rng.permutation(picture.levels[0].positions())[:UNGATED_PER_FRAME]
@@ -74,13 +74,13 @@ def _learn_filters(material: Material, gate: Gate, settings: SignSettings) -> Fi
         clear = np.zeros(len(boxes), bool) if mosaic else picture.clear(boxes)
         return Survivors(boxes, descriptors, owners, clear, picture.boxes, picture.families)
 
-    signs = list(material.mosaics(survive, settings.examples, "Patches on signs"))
-    held = list(material.mosaics(survive, settings.examples // 4, "Validation signs", True))
-    frames = list(material.frames(lambda f: survive(f, False), settings.frames, "Look-alikes"))
-    appearance = _learn_appearance(material, signs, frames, settings)
+    signs = list(data.mosaics(survive, settings.examples, "Patches on signs"))
+    held = list(data.mosaics(survive, settings.examples // 4, "Validation signs", True))
+    frames = list(data.frames(lambda f: survive(f, False), settings.frames, "Look-alikes"))
+    appearance = _learn_appearance(data, signs, frames, settings)
     appearance = replace(appearance, margin=_margin(appearance, held))
     votes = _learn_votes(appearance, signs)
-    rng = material.shop.rng("candidates")
+    rng = data.context.rng("candidates")
     positive = [_candidates(appearance, votes, mosaic) for mosaic in signs]
     negative = [_candidates(appearance, votes, frame) for frame in frames]
     counts = [sum(len(bags.labels) for bags in side) for side in (positive, negative)]
@@ -88,22 +88,20 @@ def _learn_filters(material: Material, gate: Gate, settings: SignSettings) -> Fi
         bags for bags in negative if rng.random() * counts[1] < MOST_NEGATIVE_BAGS * counts[0]
     ]
     verifiers = learn_verifiers(
-        positive + negative, len(appearance.selected), settings.folds, material.shop
+        positive + negative, len(appearance.selected), settings.folds, data.context
     )
     floors = _floors(verifiers, appearance, votes, held)
-    return Finder(
-        material.families, colour, appearance, replace(verifiers, floors=floors), gate, votes
-    )
+    return Finder(data.families, colour, appearance, replace(verifiers, floors=floors), gate, votes)
 
 
 def _learn_appearance(
-    material: Material, signs: list[Survivors], frames: list[Survivors], settings: SignSettings
+    data: TrainingSet, signs: list[Survivors], frames: list[Survivors], settings: SignSettings
 ) -> Appearance:
     """Bags are the patches of one sign, or one cluster of background patches."""
-    rng = material.shop.rng("sign words")
+    rng = data.context.rng("sign words")
     sides = [s.descriptors[s.owners >= 0] for s in signs], [f.descriptors[f.clear] for f in frames]
     samples = [rng.permutation(np.concatenate(side))[: settings.samples // 2] for side in sides]
-    vocabulary = words.learn_vocabulary(np.concatenate(samples), settings, rng, material.shop)
+    vocabulary = words.learn_vocabulary(np.concatenate(samples), settings, rng, data.context)
     bags, families = [], []
     for picture in signs + frames:
         members = picture.owners.copy()
@@ -119,11 +117,11 @@ def _learn_appearance(
             bags.append(words.encode_bag(vocabulary, points, assignment, settings.normalisation))
             families.append(-1 if len(clear) else picture.families[number])
     owner = np.array(families)[:, None]
-    labels, background = owner == np.arange(len(material.families)), owner < 0
+    labels, background = owner == np.arange(len(data.families)), owner < 0
     # Other families are not negatives here: words may be shared, as the network tells them apart.
     importance = background + labels * background.sum() / np.maximum(labels.sum(axis=0), 1)
     blocks = words.stack_bags(bags, len(vocabulary.priors))
-    return words.select_words(vocabulary, blocks, labels, settings, material.shop, importance)
+    return words.select_words(vocabulary, blocks, labels, settings, data.context, importance)
 
 
 def _best_per_sign(scores: np.ndarray, owners: np.ndarray) -> np.ndarray:

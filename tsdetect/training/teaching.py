@@ -14,10 +14,10 @@ from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.model.model import Model
 from tsdetect.stages.naming import WINDOW, Namer, embed, unit_rows
 from tsdetect.stages.windows import box_windows
+from tsdetect.training.context import Context
 from tsdetect.training.gathering import Extras
 from tsdetect.training.naming.naming import add_name
 from tsdetect.training.pipeline import train
-from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image
 
 NAME_BACKGROUNDS = 20
@@ -29,7 +29,7 @@ def teach(
     examples: Sequence[Example],
     drawings: Mapping[str, Sequence[Path]],
     config: Config,
-    shop: Workshop,
+    context: Context,
 ) -> Model:
     """A new family gets a finder of its own. A drawing of a known family adds its file's name."""
     if config.features != base.config.features:
@@ -42,7 +42,7 @@ def teach(
         )
     model = base
     if labelled or unknown:
-        taught = train(restrict(examples, labelled), config, shop, Extras(unknown))
+        taught = train(restrict(examples, labelled), config, context, Extras(unknown))
         model = replace(
             base, finders=base.finders + taught.finders, lessons=base.lessons | taught.lessons
         )
@@ -50,11 +50,13 @@ def teach(
         for file in drawings[family]:
             grounds = (read_image(example.path) for example in examples[:NAME_BACKGROUNDS])
             named = sign_name(file.stem), family, load_pictogram(file)
-            model = replace(model, namer=add_name(_namer(model), *named, grounds, shop.rng("name")))
+            model = replace(
+                model, namer=add_name(_namer(model), *named, grounds, context.rng("name"))
+            )
     return model
 
 
-def teach_name(base: Model, name: str, examples: Sequence[Example], shop: Workshop) -> Model:
+def teach_name(base: Model, name: str, examples: Sequence[Example], context: Context) -> Model:
     """Give `name` to the look that recurs in the labelled images and not in the others."""
     namer, detector = _namer(base), Detector(base)
 
@@ -64,7 +66,7 @@ def teach_name(base: Model, name: str, examples: Sequence[Example], shop: Worksh
         windows = box_windows(image, np.array([sign.box for sign in signs]), WINDOW, 0.0)
         return list(zip([s.family for s in signs], embed(namer.network, windows), strict=True))
 
-    found = list(shop.map(signs_in, examples, "Finding signs"))
+    found = list(context.map(signs_in, examples, "Finding signs"))
     rows = [(image, *sign) for image, signs in enumerate(found) for sign in signs]
     positive = np.array([bool(example.labels) for example in examples])
     if not any(positive[image] for image, _, _ in rows):

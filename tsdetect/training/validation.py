@@ -14,8 +14,8 @@ from tsdetect.evaluation.evaluation import detect_all, image_scores
 from tsdetect.model.finder import Finder
 from tsdetect.model.model import Lesson, Model
 from tsdetect.results import Detection
+from tsdetect.training.context import Context
 from tsdetect.training.synthesis.crops import SIDE, Crops
-from tsdetect.training.workshop import Workshop
 
 CALIBRATION_PRIOR = 2.0
 
@@ -26,12 +26,12 @@ def finish(
     training: Sequence[Example],
     validation: Sequence[Example],
     config: Config,
-    shop: Workshop,
+    context: Context,
 ) -> Model:
     """Calibrate on the validation images' labels, and note what was learnt."""
     families = finder.families
     labels = label_matrix(validation, families)
-    scores = image_scores(detect_with(finder, validation, config, shop, "Validating"), families)
+    scores = image_scores(detect_with(finder, validation, config, context, "Validating"), families)
     lessons = {}
     for index, family in enumerate(families):
         own = signs.pixels[signs.families == index] if signs else np.empty((0, SIDE, SIDE, 3))
@@ -66,6 +66,6 @@ def calibrate(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
 
 
 def detect_with(
-    finder: Finder, examples: Sequence[Example], config: Config, shop: Workshop, title: str
+    finder: Finder, examples: Sequence[Example], config: Config, context: Context, title: str
 ) -> list[list[Detection]]:
-    return detect_all(Detector(Model(config, (finder,))), examples, shop, title)
+    return detect_all(Detector(Model(config, (finder,))), examples, context, title)

@@ -29,11 +29,11 @@ class Discovery:
 
 
 def discover(first: FirstRound, families: Sequence[str]) -> Discovery:
-    appearance, examples, shop = first.learn_appearance(families), first.examples, first.shop
+    appearance, examples, context = first.learn_appearance(families), first.examples, first.context
     labels = label_matrix(examples, families)
     visited = labels.copy()
     for family, column in enumerate(labels.T):
-        negatives = shop.rng("controls", family).permutation(np.flatnonzero(~column))
+        negatives = context.rng("controls", family).permutation(np.flatnonzero(~column))
         visited[negatives[:CONTROL_IMAGES], family] = True
 
     def visit(index: int) -> tuple[dict[int, list[Cluster]], np.ndarray]:
@@ -42,12 +42,12 @@ def discover(first: FirstRound, families: Sequence[str]) -> Discovery:
             family: _clusters(index, image, _only(appearance, family).filter_assigned(*assigned)[0])
             for family in np.flatnonzero(visited[index]).tolist()
         }
-        rng, count = shop.rng("background", index), -(-BACKGROUND_WINDOWS // len(examples))
+        rng, count = context.rng("background", index), -(-BACKGROUND_WINDOWS // len(examples))
         patches = rng.choice(assigned[0], count) if len(assigned[0]) else np.empty((0, 4))
         boxes = geometry.squares(geometry.centres(patches), 2 * geometry.sides(patches))
         return clusters, alignment.cut_windows(image, boxes)
 
-    visits = list(shop.map(visit, range(len(examples)), "Clustering patches"))
+    visits = list(context.map(visit, range(len(examples)), "Clustering patches"))
     whitener = alignment.Whitener(np.concatenate([background for _, background in visits]))
 
     def find(family: int) -> list[tuple[int, float, Annotation]]:
@@ -56,13 +56,13 @@ def discover(first: FirstRound, families: Sequence[str]) -> Discovery:
         positive = labels[images, family]
         if not positive.any():
             return []
-        aligned = alignment.align(clusters, positive, whitener, shop.rng("align", family))
+        aligned = alignment.align(clusters, positive, whitener, context.rng("align", family))
         floor = _floor(images, aligned.scores, positive)
         chosen = np.flatnonzero(positive & (aligned.scores > floor))
         signs = [Annotation(tuple(aligned.boxes[i].tolist()), families[family]) for i in chosen]
         return list(zip(images[chosen], aligned.scores[chosen], signs, strict=True))
 
-    results = list(shop.map(find, range(len(families)), "Aligning signs"))
+    results = list(context.map(find, range(len(families)), "Aligning signs"))
     signs: list[list[Annotation]] = [[] for _ in examples]
     for index, _, sign in sorted((row for rows in results for row in rows), key=lambda r: -r[1]):
         boxes = np.array([other.box for other in [sign, *signs[index]]])

@@ -10,8 +10,8 @@ from tsdetect.stages import features, salience
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.stages.features import Level
 from tsdetect.stages.vocabulary import Assignment, Vocabulary
+from tsdetect.training.context import Context
 from tsdetect.training.learners import words
-from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image
 
 VOCABULARY_IMAGES = 300
@@ -25,14 +25,14 @@ class FirstRound:
         examples: Sequence[Example],
         feature_settings: FeatureSettings,
         settings: ImageSettings,
-        shop: Workshop,
+        context: Context,
     ) -> None:
         self.examples, self.features, self.settings = examples, feature_settings, settings
-        self.shop = shop
+        self.context = context
         self.key = [[example.path for example in examples], feature_settings]
         self.key += [settings.salient_patches, settings.words, settings.dimensions]
         self.key += [settings.samples, settings.em_rounds]
-        self.vocabulary = shop.step("vocabulary", self.key, Vocabulary, self._learn_vocabulary)
+        self.vocabulary = context.cached("vocabulary", self.key, Vocabulary, self._learn_vocabulary)
         self._assigned: dict[Example, tuple[np.ndarray, np.ndarray, Assignment]] = {}
 
     def assigned(self, example: Example) -> tuple[np.ndarray, np.ndarray, Assignment]:
@@ -58,12 +58,14 @@ class FirstRound:
             )
 
         def learn() -> Appearance:
-            bags = list(self.shop.map(encode, self.examples, "Fisher vectors"))
+            bags = list(self.context.map(encode, self.examples, "Fisher vectors"))
             blocks = words.stack_bags(bags, len(self.vocabulary.priors))
             bags.clear()
-            return words.select_words(self.vocabulary, blocks, labels, self.settings, self.shop)
+            return words.select_words(self.vocabulary, blocks, labels, self.settings, self.context)
 
-        return self.shop.step("image-words", [self.key, self.settings, labels], Appearance, learn)
+        return self.context.cached(
+            "image-words", [self.key, self.settings, labels], Appearance, learn
+        )
 
     def positive_patches(self, appearance: Appearance, example: Example) -> Patches:
         return appearance.filter_assigned(*self.assigned(example))[0]
@@ -74,16 +76,18 @@ class FirstRound:
         return levels, salience.choose(levels, self.settings.salient_patches)
 
     def _learn_vocabulary(self) -> Vocabulary:
-        rng = self.shop.rng("vocabulary")
+        rng = self.context.rng("vocabulary")
         chosen = rng.permutation(len(self.examples))[:VOCABULARY_IMAGES]
         each = -(-self.settings.samples // len(chosen))
 
         def sample(index: int) -> np.ndarray:
             levels, positions = self.read(self.examples[index])
-            drawn = self.shop.rng("sample", index).permutation(sum(map(len, positions)))[:each]
+            drawn = self.context.rng("sample", index).permutation(sum(map(len, positions)))[:each]
             positions = salience.pick(positions, np.sort(drawn))
             descriptors = features.gather(levels, positions, self.features.colour)[1]
             return descriptors[drawn.argsort().argsort()]
 
-        samples = np.concatenate(list(self.shop.map(sample, chosen.tolist(), "Sampling patches")))
-        return words.learn_vocabulary(samples, self.settings, rng, self.shop)
+        samples = np.concatenate(
+            list(self.context.map(sample, chosen.tolist(), "Sampling patches"))
+        )
+        return words.learn_vocabulary(samples, self.settings, rng, self.context)

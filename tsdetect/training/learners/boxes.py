@@ -11,9 +11,9 @@ from tsdetect.results import Scan
 from tsdetect.stages import boxes, geometry, windows
 from tsdetect.stages.boxes import MARGIN, OFFSET_UNIT, UNIT_SQUARE, WINDOW, Networks
 from tsdetect.stages.network import Network
-from tsdetect.training.material import Material, Picture
 from tsdetect.training.solvers.network import Trainer
 from tsdetect.training.synthesis.crops import BACKGROUND, SIDE, SIGN, Crops
+from tsdetect.training.training_set import TrainingImage, TrainingSet
 
 LAYERS = ((4, 2, 1), (3, 2, 2), (3, 1, 2), (0, 1, 4))  # Kernel, stride, channels per unit of width.
 SCOUT_WIDTH = 12
@@ -26,36 +26,36 @@ BOX_LOSS = 0.6
 MINING = DetectSettings(verifier="none", most_candidates=40)
 
 
-def learn_networks(material: Material, finder: Finder, settings: SignSettings) -> Networks:
+def learn_networks(data: TrainingSet, finder: Finder, settings: SignSettings) -> Networks:
     """Both learn from the same batches. The scout, being cheap, finds and ranks the negatives."""
-    shop, steps = material.shop, -(-settings.network_steps // STAGES)
+    context, steps = data.context, -(-settings.network_steps // STAGES)
 
     def start(width: int) -> Trainer:
         layers = [(size, stride, width * units) for size, stride, units in LAYERS]
-        layers.append((1, 1, 5 + len(material.families)))
-        return Trainer((WINDOW, WINDOW, 3), layers, steps * STAGES, shop.rng("network", width))
+        layers.append((1, 1, 5 + len(data.families)))
+        return Trainer((WINDOW, WINDOW, 3), layers, steps * STAGES, context.rng("network", width))
 
     scout, judge = start(min(SCOUT_WIDTH, settings.network_width)), start(settings.network_width)
-    negatives = material.signs.take(np.arange(0))
-    chances = material.signs.balance()
-    for stage in shop.track(range(STAGES), "Box networks"):
+    negatives = data.signs.take(np.arange(0))
+    chances = data.signs.balance()
+    for stage in context.track(range(STAGES), "Box networks"):
         network = scout.freeze() if stage else None
         if stage in MINING_STAGES:
             title = f"Hard negatives {MINING_STAGES.index(stage) + 1}"
-            found = material.frames(partial(_mine, finder, network), settings.frames, title)
+            found = data.frames(partial(_mine, finder, network), settings.frames, title)
             negatives = Crops.join([negatives, *found])
-        pools = [(material.signs, chances, SIGNS + PARTS)]
-        if material.decoys:
-            pools.append((material.decoys, _hardness(network, material.decoys), DECOYS))
+        pools = [(data.signs, chances, SIGNS + PARTS)]
+        if data.decoys:
+            pools.append((data.decoys, _hardness(network, data.decoys), DECOYS))
         pools.append((negatives, _hardness(network, negatives), BATCH - sum(p[2] for p in pools)))
-        rng = shop.rng("batches", stage)
+        rng = context.rng("batches", stage)
         drawn = [(crops, rng.choice(len(crops), (steps, n), p=p)) for crops, p, n in pools]
 
         def batch(step: int, drawn: list = drawn, stage: int = stage) -> tuple[np.ndarray, ...]:
             crops = Crops.join(crops.take(chosen[step]) for crops, chosen in drawn)
-            return _batch(crops, shop.rng("batch", stage, step))
+            return _batch(crops, context.rng("batch", stage, step))
 
-        for maps, allowed, offsets in shop.map(batch, range(steps)):
+        for maps, allowed, offsets in context.map(batch, range(steps)):
             for trainer in (scout, judge):
                 trainer.step(maps, partial(loss_gradient, allowed=allowed, offsets=offsets))
     return Networks(scout.freeze(), judge.freeze())
@@ -87,7 +87,7 @@ def _batch(crops: Crops, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     return windows.normalise(views), allowed, (placed * SPAN - UNIT_SQUARE) / OFFSET_UNIT
 
 
-def _mine(finder: Finder, network: Network | None, frame: Picture) -> Crops:
+def _mine(finder: Finder, network: Network | None, frame: TrainingImage) -> Crops:
     """The candidates of a frame that are no sign: at random, or those the network likes most."""
     found, _ = finder.propose(finder.filter(frame.levels, MINING, Scan()), MINING)
     if network:
@@ -99,9 +99,9 @@ def _mine(finder: Finder, network: Network | None, frame: Picture) -> Crops:
         side = frame.rng.uniform(16, 64, (4, 1))
         anywhere = geometry.squares(frame.rng.random((4, 2)) * frame.image.shape[1::-1], side)
         found = np.concatenate([anywhere, frame.rng.permutation(found)])
-    known, doubtful = frame.boxes[frame.families >= 0], frame.boxes[frame.families < 0]
+    known, ignored = frame.boxes[frame.families >= 0], frame.boxes[frame.families < 0]
     clear = (geometry.overlaps(found, known) < 0.2).all(axis=1)
-    clear &= (geometry.containments(found, doubtful) < 0.25).all(axis=1)
+    clear &= (geometry.containments(found, ignored) < 0.25).all(axis=1)
     found = found[clear][:NEGATIVES_PER_FRAME]
     return Crops.cut(frame.image, found, [BACKGROUND] * len(found), frame.possible)
 

@@ -20,10 +20,10 @@ from tsdetect.model.classifier import (
     read_bag,
 )
 from tsdetect.stages.vocabulary import Vocabulary
+from tsdetect.training.context import Context
 from tsdetect.training.learners.ngrams import learn_trees
 from tsdetect.training.learners.words import learn_vocabulary
 from tsdetect.training.solvers import svm
-from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image
 
 Reader = Callable[[Example], Bag]
@@ -35,23 +35,23 @@ SAMPLED_IMAGES = 1000
 MOST_WEIGHTS = 2**27
 
 
-def train_classifier(examples: Sequence[Example], config: Config, shop: Workshop) -> Classifier:
+def train_classifier(examples: Sequence[Example], config: Config, context: Context) -> Classifier:
     """Held-out images calibrate and measure a first SVM; the final one learns from them too."""
     settings, classes = config.train.classifier, families_of(examples)
     _check(label_matrix(examples, classes), classes, settings)
-    training, held = split(examples, config.train.validation_share, shop.rng("split"))
-    size = working_size(training, settings, shop)
+    training, held = split(examples, config.train.validation_share, context.rng("split"))
+    size = working_size(training, settings, context)
 
     def read(example: Example) -> Bag:
         return read_bag(read_image(example.path), size, settings)
 
-    encoder = learn_encoder(training, read, settings, shop)
+    encoder = learn_encoder(training, read, settings, context)
     ordered, count = [*training, *held], len(training)
-    vectors = list(shop.map(lambda example: encoder(read(example)), ordered, "Encoding images"))
+    vectors = list(context.map(lambda example: encoder(read(example)), ordered, "Encoding images"))
     labels = label_matrix(ordered, classes)
     first, (weights, biases) = (
-        svm.fit(vectors[:end], labels[:end], encoder.length, settings.cost, shop.rng("svm"))
-        for end in shop.track([count, len(ordered)], "SVM")
+        svm.fit(vectors[:end], labels[:end], encoder.length, settings.cost, context.rng("svm"))
+        for end in context.track([count, len(ordered)], "SVM")
     )
     truth, margins = labels[count:], svm.margins(vectors, *first)[count:]
     measured = {
@@ -65,10 +65,10 @@ def train_classifier(examples: Sequence[Example], config: Config, shop: Workshop
 
 
 def working_size(
-    examples: Sequence[Example], settings: ClassifierSettings, shop: Workshop
+    examples: Sequence[Example], settings: ClassifierSettings, context: Context
 ) -> tuple[int, int]:
     """The width and height of a typical image, within the limits."""
-    some = _some(examples, 50, shop)
+    some = _some(examples, 50, context)
     size = np.median([read_image(example.path).shape[1::-1] for example in some], axis=0)
     size *= min(settings.largest_side / size.max(), 1)
     width, height = (max(2 * round(side / 2), SMALLEST_SIDE) for side in size)
@@ -78,19 +78,19 @@ def working_size(
 
 
 def learn_encoder(
-    examples: Sequence[Example], read: Reader, settings: ClassifierSettings, shop: Workshop
+    examples: Sequence[Example], read: Reader, settings: ClassifierSettings, context: Context
 ) -> Encoder:
-    some = _some(examples, SAMPLED_IMAGES, shop)
+    some = _some(examples, SAMPLED_IMAGES, context)
 
     def sample(index: int) -> np.ndarray:
         descriptors = read(some[index]).descriptors
-        return descriptors[_draw(len(descriptors), WORD_SAMPLES / len(some), index, shop)]
+        return descriptors[_draw(len(descriptors), WORD_SAMPLES / len(some), index, context)]
 
-    samples = np.concatenate(list(shop.map(sample, range(len(some)), "Sampling patches")))
+    samples = np.concatenate(list(context.map(sample, range(len(some)), "Sampling patches")))
 
     def vocabulary(words: int, em_rounds: int) -> Vocabulary:
         wanted = WordSettings(words, DIMENSIONS, em_rounds=em_rounds)
-        return learn_vocabulary(samples, wanted, shop.rng("classifier words"), shop)
+        return learn_vocabulary(samples, wanted, context.rng("classifier words"), context)
 
     fisher = FisherCoder(vocabulary(settings.fisher_words, 4)) if settings.fisher_words else None
     if not settings.trees:
@@ -99,7 +99,7 @@ def learn_encoder(
     # With equal priors and variances, the likeliest word is the nearest mean.
     even = np.ones_like(fitted.priors), np.ones_like(fitted.variances)
     codebook = replace(fitted, priors=even[0], variances=even[1])
-    return Encoder(_learn_ngrams(examples, read, codebook, settings, shop), fisher)
+    return Encoder(_learn_ngrams(examples, read, codebook, settings, context), fisher)
 
 
 def _learn_ngrams(
@@ -107,14 +107,14 @@ def _learn_ngrams(
     read: Reader,
     codebook: Vocabulary,
     settings: ClassifierSettings,
-    shop: Workshop,
+    context: Context,
 ) -> NgramCoder:
     def sample(index: int) -> tuple[np.ndarray, ...]:
         words, vectors = quantise(codebook, read(examples[index]))
-        drawn = _draw(len(words), TREE_SAMPLES / len(examples), index, shop)
+        drawn = _draw(len(words), TREE_SAMPLES / len(examples), index, context)
         return words[drawn], vectors[drawn], np.full(len(drawn), index)
 
-    rows = shop.map(sample, range(len(examples)), "Co-occurrences")
+    rows = context.map(sample, range(len(examples)), "Co-occurrences")
     anchors, vectors, owners = map(np.concatenate, zip(*rows, strict=True))
     labels = label_matrix(examples, families_of(examples))[owners]
     shape = len(codebook.priors), settings.trees, settings.depth
@@ -123,12 +123,12 @@ def _learn_ngrams(
     return NgramCoder(codebook, trees, settings.pyramid, weight)
 
 
-def _some(examples: Sequence[Example], most: int, shop: Workshop) -> list[Example]:
-    return [examples[i] for i in shop.rng("some images").permutation(len(examples))[:most]]
+def _some(examples: Sequence[Example], most: int, context: Context) -> list[Example]:
+    return [examples[i] for i in context.rng("some images").permutation(len(examples))[:most]]
 
 
-def _draw(count: int, most: float, index: int, shop: Workshop) -> np.ndarray:
-    return shop.rng("some patches", index).permutation(count)[: int(most) + 1]
+def _draw(count: int, most: float, index: int, context: Context) -> np.ndarray:
+    return context.rng("some patches", index).permutation(count)[: int(most) + 1]
 
 
 def _calibrate(margins: np.ndarray, labels: np.ndarray) -> tuple[float, float]:

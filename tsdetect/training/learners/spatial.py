@@ -9,9 +9,9 @@ from tsdetect.stages import ngrams, spatial
 from tsdetect.stages.appearance import Patches
 from tsdetect.stages.kernel import kernel
 from tsdetect.stages.verifiers import Verifiers
+from tsdetect.training.context import Context
 from tsdetect.training.learners.ngrams import learn_trees
 from tsdetect.training.solvers import lasso
-from tsdetect.training.workshop import Workshop
 
 LAMBDAS = (0.3, 0.1, 0.03, 0.01, 0.003)
 PLENTY = 5000  # With this many bags the smallest lambda wins, and cross-validation only costs time.
@@ -38,13 +38,13 @@ def whole_bag(patches: Patches, label: bool) -> Bags:
 
 
 def learn_verifiers(
-    images: Sequence[Bags], word_count: int, folds: int, shop: Workshop
+    images: Sequence[Bags], word_count: int, folds: int, context: Context
 ) -> Verifiers:
     def learn(kind: spatial.Kind) -> spatial.Layout:
         return learn_layout(images, word_count, kind, folds)
 
     kinds: list[spatial.Kind] = ["fisher", "histogram"]
-    fisher, histogram = shop.map(learn, kinds, "Spatial layouts")
+    fisher, histogram = context.map(learn, kinds, "Spatial layouts")
     return Verifiers(fisher, histogram, learn_ngrams(images, word_count))
 
 

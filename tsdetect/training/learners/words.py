@@ -10,8 +10,8 @@ from tsdetect.config import Normalisation, WordSettings
 from tsdetect.stages import fisher
 from tsdetect.stages.appearance import Appearance
 from tsdetect.stages.vocabulary import Assignment, Vocabulary
+from tsdetect.training.context import Context
 from tsdetect.training.solvers import lasso
-from tsdetect.training.workshop import Workshop
 
 KMEANS_ROUNDS = 4
 SAMPLES_PER_WORD = 20
@@ -19,7 +19,7 @@ PRIOR_SAMPLES = 10  # A word's variance starts from this many samples' worth of 
 
 
 def learn_vocabulary(
-    descriptors: np.ndarray, settings: WordSettings, rng: np.random.Generator, shop: Workshop
+    descriptors: np.ndarray, settings: WordSettings, rng: np.random.Generator, context: Context
 ) -> Vocabulary:
     """PCA, then a mixture by k-means and EM. Few descriptors get fewer words."""
     size = min(settings.dimensions, len(descriptors))
@@ -34,17 +34,17 @@ def learn_vocabulary(
     even = np.full(count, 1 / count, np.float32)
     vocabulary = Vocabulary(centre, basis, even, means, np.full_like(means, 1e-4))
     parts = np.array_split(points, 8)
-    for turn in shop.track(range(KMEANS_ROUNDS + settings.em_rounds), "Vocabulary"):
-        fitted = _maximise(vocabulary, parts, turn >= KMEANS_ROUNDS, shop)
+    for turn in context.track(range(KMEANS_ROUNDS + settings.em_rounds), "Vocabulary"):
+        fitted = _maximise(vocabulary, parts, turn >= KMEANS_ROUNDS, context)
         spherical = turn < KMEANS_ROUNDS - 1
         vocabulary = replace(vocabulary, means=fitted.means) if spherical else fitted
     return vocabulary
 
 
-def _maximise(old: Vocabulary, parts: list[np.ndarray], soft: bool, shop: Workshop) -> Vocabulary:
+def _maximise(old: Vocabulary, parts: list[np.ndarray], soft: bool, context: Context) -> Vocabulary:
     """One round of EM. A Fisher vector holds exactly its sufficient statistics."""
     blocks = sum(
-        shop.map(lambda p: fisher.encode(old, p, old.assign(p, soft)).astype(float), parts)
+        context.map(lambda p: fisher.encode(old, p, old.assign(p, soft)).astype(float), parts)
     )
     blocks = blocks * np.sqrt(old.priors)[:, None]
     counts, (first, second) = blocks[:, :1], np.split(blocks[:, 1:], 2, axis=1)
@@ -83,7 +83,7 @@ def select_words(
     blocks: lasso.Blocks,
     labels: np.ndarray,
     settings: WordSettings,
-    shop: Workshop,
+    context: Context,
     importance: np.ndarray | None = None,
 ) -> Appearance:
     """One sparse model for each column of `labels` (bag, family); `importance` has its shape."""
@@ -93,7 +93,7 @@ def select_words(
         choice = settings.penalty, settings.lambdas, settings.folds
         return lasso.cross_validate(blocks, labels[:, family], *choice, counted)
 
-    models = list(shop.map(fit, range(labels.shape[1]), "Selecting words"))
+    models = list(context.map(fit, range(labels.shape[1]), "Selecting words"))
     weights = np.stack([model.weights for model in models])
     selected = np.flatnonzero(weights.any(axis=(0, 2)))
     return Appearance(

@@ -16,7 +16,7 @@ from tsdetect.stages.windows import box_affines, cut
 from tsdetect.training.synthesis.damage import through_colour_filter
 from tsdetect.training.synthesis.pasting import paste
 
-Picture = tuple[np.ndarray, Box]
+BoxedImage = tuple[np.ndarray, Box]
 
 SCENE = 88
 SCENES_PER_BACKGROUND = 24
@@ -73,7 +73,7 @@ def cut_scenes(backgrounds: Iterable[np.ndarray], rng: np.random.Generator) -> n
     return np.concatenate(scenes)
 
 
-def render(drawing: np.ndarray, scenes: np.ndarray, rng: np.random.Generator) -> Picture:
+def render(drawing: np.ndarray, scenes: np.ndarray, rng: np.random.Generator) -> BoxedImage:
     """The drawing in a random scene, at the sizes and with the border that real crops have."""
     low, high = RENDERED_SIZES
     size = low * (high / low) ** rng.random()
@@ -91,7 +91,7 @@ def render(drawing: np.ndarray, scenes: np.ndarray, rng: np.random.Generator) ->
 
 
 def jittered_windows(
-    pictures: Sequence[Picture], copies: int, rng: np.random.Generator
+    pictures: Sequence[BoxedImage], copies: int, rng: np.random.Generator
 ) -> np.ndarray:
     """`copies` uint8 windows of each picture in turn, framed as loosely as a detector might."""
     affines = box_affines(np.array([box for _, box in pictures])).repeat(copies, axis=0)

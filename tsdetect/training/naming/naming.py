@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tsdetect.config import Count, Settings, Share
+from tsdetect.config import Count, Section, Share
 from tsdetect.stages.naming import WINDOW, Namer, embed, unit_rows
 from tsdetect.stages.network import Network
 from tsdetect.stages.windows import normalise
-from tsdetect.training.naming.examples import Crop, Picture, cut_scenes, jittered_windows, render
+from tsdetect.training.naming.examples import BoxedImage, Crop, cut_scenes, jittered_windows, render
 from tsdetect.training.naming.subjects import Subject, as_drawn, gather_subjects, mirrored
 from tsdetect.training.solvers.network import Parameter, Trainer
 from tsdetect.training.synthesis.damage import damage
@@ -24,7 +24,7 @@ STEPS_PER_ROUND = 192
 WINDOWS_PER_PICTURE = 3
 
 
-class NamerSettings(Settings, frozen=True):
+class NamerSettings(Section, frozen=True):
     """`scale` to `real_prior` shape the loss; the last two only turn likeness into a score."""
 
     steps: Count = 30_000
@@ -168,7 +168,7 @@ def _through_unit(gradient: np.ndarray, units: np.ndarray, vectors: np.ndarray) 
     return across / (np.einsum("ij,ij->i", vectors, units)[:, None] + 1e-6)
 
 
-def _damaged(picture: Picture, strength: float, rng: np.random.Generator) -> Picture:
+def _damaged(picture: BoxedImage, strength: float, rng: np.random.Generator) -> BoxedImage:
     """Small signs are spared, since little is needed to make them illegible."""
     image, box = picture
     return damage(image, rng, strength * min((box[3] - box[1]) / WINDOW, 1.3) ** 1.5), box
@@ -207,7 +207,7 @@ def _rendered_prototype(
 
 
 def _prototype(
-    network: Network, pictures: Sequence[Picture], rng: np.random.Generator
+    network: Network, pictures: Sequence[BoxedImage], rng: np.random.Generator
 ) -> np.ndarray:
     windows = normalise(jittered_windows(pictures, 1, rng))
     return unit_rows(embed(network, windows).mean(axis=0))

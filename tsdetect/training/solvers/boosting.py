@@ -37,11 +37,11 @@ def boost(
         for t in range(start, min(start + BURST, trees)):
             wrong = expit(-signs * margins)
             gain = DRAW / (weights @ wrong)
-            pull = np.stack([signs * wrong, wrong * (1 - wrong)], axis=1) * (
+            derivatives = np.stack([signs * wrong, wrong * (1 - wrong)], axis=1) * (
                 gain * weights[:, None]
             )
             tried = np.sort(rng.permutation(len(data))[: round(INPUT_SHARE * len(data))])
-            values = _grow(data, tried, pull.astype(np.float32), inputs[t], thresholds[t])
+            values = _grow(data, tried, derivatives.astype(np.float32), inputs[t], thresholds[t])
             leaves[t] = np.round(RATE * LEAF_UNIT * values).clip(-LARGEST_LEAF, LARGEST_LEAF)
             tree = Forest(inputs[t : t + 1], thresholds[t : t + 1], leaves[t : t + 1], 0)
             margins = margins + tree.score_columns(data) / LEAF_UNIT
@@ -70,16 +70,16 @@ def _draw(
 def _grow(
     data: np.ndarray,
     tried: np.ndarray,
-    pull: np.ndarray,
+    derivatives: np.ndarray,
     inputs: np.ndarray,
     thresholds: np.ndarray,
 ) -> np.ndarray:
     """Fill in one tree's splits, and return the Newton step of each leaf."""
     branch, values = np.zeros(data.shape[1], np.uint8), np.zeros(4)
-    _split(data, tried, pull, branch, inputs[:1], thresholds[:1], values)
+    _split(data, tried, derivatives, branch, inputs[:1], thresholds[:1], values)
     for i in range(len(branch)):
         branch[i] = data[inputs[0], i] > thresholds[0]
-    _split(data, tried, pull, branch, inputs[1:], thresholds[1:], values)
+    _split(data, tried, derivatives, branch, inputs[1:], thresholds[1:], values)
     return values
 
 
@@ -87,7 +87,7 @@ def _grow(
 def _split(
     data: np.ndarray,
     tried: np.ndarray,
-    pull: np.ndarray,
+    derivatives: np.ndarray,
     branch: np.ndarray,
     inputs: np.ndarray,
     thresholds: np.ndarray,
@@ -99,8 +99,8 @@ def _split(
         sums[:] = 0
         row = data[k]
         for i in range(len(row)):
-            sums[branch[i], row[i], 0] += pull[i, 0]
-            sums[branch[i], row[i], 1] += pull[i, 1]
+            sums[branch[i], row[i], 0] += derivatives[i, 0]
+            sums[branch[i], row[i], 1] += derivatives[i, 1]
         for b in range(len(inputs)):
             slope, curve, low_slope, low_curve = sums[b, :, 0].sum(), sums[b, :, 1].sum(), 0.0, 0.0
             for level in range(255):

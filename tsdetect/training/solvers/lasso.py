@@ -133,7 +133,9 @@ def critical_lambda(
     """The smallest lambda that zeroes every weight; l2 has none, and gets the loss's curvature."""
     if penalty == "l2":
         return float(np.einsum("ij,ij->i", blocks.values, blocks.values) @ counted[blocks.bags]) / 4
-    return float(_pull(blocks, labels, penalty, counted, _prior(blocks, labels, counted)).max())
+    return float(
+        _gradient_norms(blocks, labels, penalty, counted, _prior(blocks, labels, counted)).max()
+    )
 
 
 def solve(
@@ -154,9 +156,9 @@ def solve(
     tried = np.asarray(units.any(axis=1))
     solved = False
     while True:
-        pull = np.where(tried, 0, _pull(blocks, labels, penalty, counted, model))
-        wanted = np.flatnonzero(pull > strength)
-        wanted = wanted[np.argsort(-pull[wanted])[: max(FIRST_SET[penalty], tried.sum())]]
+        norms = np.where(tried, 0, _gradient_norms(blocks, labels, penalty, counted, model))
+        wanted = np.flatnonzero(norms > strength)
+        wanted = wanted[np.argsort(-norms[wanted])[: max(FIRST_SET[penalty], tried.sum())]]
         if solved and not len(wanted):
             return model
         tried[wanted] = True
@@ -177,7 +179,7 @@ def _losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.logaddexp(0, np.where(labels, -logits, logits))
 
 
-def _pull(
+def _gradient_norms(
     blocks: Blocks, labels: np.ndarray, penalty: Penalty, counted: np.ndarray, model: Linear
 ) -> np.ndarray:
     """For each block (under l1, each weight), the lambda below which it would leave zero."""

@@ -14,7 +14,7 @@ BACKGROUND = -1
 TOGETHER = 8  # Views that share one draw of damage, which costs less than a draw each.
 
 
-def harm(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def augment(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """`damage`, mostly, and now and then the extremes at which a detector loses signs."""
     extreme, amount = rng.random(2)
     if extreme < 0.12:  # Burnt out.
@@ -110,7 +110,7 @@ class Crops:
         for start, pixels in zip(range(0, count, TOGETHER), sizes, strict=False):
             cut = windows.cut(strip, affines[start : start + TOGETHER], int(pixels))
             view = cut.reshape(-1, int(pixels), 3)
-            view = harm(view, rng)
+            view = augment(view, rng)
             views.append(cv2.resize(view, (size, size * len(cut))).reshape(-1, size, size, 3))
         return np.concatenate(views), np.hstack([centres - halves, centres + halves])
 

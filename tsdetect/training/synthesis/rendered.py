@@ -10,10 +10,10 @@ import numpy as np
 from tsdetect.datasets.dataset import Example
 from tsdetect.datasets.pictograms import load_pictogram
 from tsdetect.stages import geometry, windows
+from tsdetect.training.context import Context
 from tsdetect.training.synthesis.crops import BACKGROUND, SIDE, SIGN, Crops
 from tsdetect.training.synthesis.pasting import paste
 from tsdetect.training.synthesis.restyling import restyle
-from tsdetect.training.workshop import Workshop
 from tsdetect.video.images import read_image
 
 GROUND, PASTED = 112, 44  # Pixels across a piece of background, and across the sign put on it.
@@ -25,19 +25,19 @@ INKS = ((30, 30, 200), (30, 30, 200), (170, 70, 20), (25, 25, 25), (30, 200, 240
 STACKED = 0.2  # The share of signs with a neighbour on their pole.
 
 
-def cut_grounds(scenes: Sequence[Example], shop: Workshop) -> np.ndarray:
+def cut_grounds(scenes: Sequence[Example], context: Context) -> np.ndarray:
     """Pieces of background that touch no boxed sign."""
 
     def cut(index: int) -> np.ndarray:
-        image, rng = read_image(scenes[index].path), shop.rng("grounds", index)
+        image, rng = read_image(scenes[index].path), context.rng("grounds", index)
         height, width = image.shape[:2]
         centres = rng.uniform((0.05, 0.1), (0.95, 0.75), (GROUNDS_PER_FRAME, 2)) * (width, height)
         boxes = geometry.squares(centres, GROUND * rng.uniform(0.6, 2, (GROUNDS_PER_FRAME, 1)))
         boxes = boxes[~geometry.intersections(boxes, scenes[index].boxes).any(axis=1)]
         return windows.cut(image, windows.box_affines(boxes), GROUND)
 
-    chosen = shop.rng("grounds").permutation(len(scenes))[:GROUND_FRAMES].tolist()
-    return np.concatenate(list(shop.map(cut, chosen, "Cutting backgrounds")))
+    chosen = context.rng("grounds").permutation(len(scenes))[:GROUND_FRAMES].tolist()
+    return np.concatenate(list(context.map(cut, chosen, "Cutting backgrounds")))
 
 
 def render(

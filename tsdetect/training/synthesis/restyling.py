@@ -78,14 +78,14 @@ def _rearrange(
         for x in range(width):
             u, v = x - centre[0], y - centre[1]
             if depth[y, x] < new_border:
-                pull = (1 - depth[y, x] * border / new_border) / (1 - depth[y, x])
+                stretch = (1 - depth[y, x] * border / new_border) / (1 - depth[y, x])
             else:
                 u, v = u / zoom[0] + places[y, x, 0], v / zoom[1] + places[y, x, 1]
                 # Measured half way out, because the place itself may lie beyond the outline.
                 row = min(max(round(centre[1] + v / 2), 0), height - 1)
                 column = min(max(round(centre[0] + u / 2), 0), width - 1)
-                pull = min((0.91 - border) / (2 * (1 - depth[row, column]) + 1e-6), 1.0)
-            places[y, x, 0], places[y, x, 1] = centre[0] + u * pull, centre[1] + v * pull
+                stretch = min((0.91 - border) / (2 * (1 - depth[row, column]) + 1e-6), 1.0)
+            places[y, x, 0], places[y, x, 1] = centre[0] + u * stretch, centre[1] + v * stretch
 
 
 @kernel

@@ -11,21 +11,21 @@ from tsdetect.config import FeatureSettings
 from tsdetect.datasets.dataset import Example
 from tsdetect.stages import features, geometry
 from tsdetect.stages.features import Level
-from tsdetect.training.synthesis.crops import Crops, harm
-from tsdetect.training.workshop import Workshop
+from tsdetect.training.context import Context
+from tsdetect.training.synthesis.crops import Crops, augment
 from tsdetect.video.images import read_image
 
 R = TypeVar("R")
 
-DOUBTFUL = "?"  # The family of a box that is neither a sign to learn nor background.
+IGNORED = "?"  # The family of a box that is neither a sign to learn nor background.
 MOSAIC = 144
 SIGN_PIXELS = (15.0, 38.0)  # Larger signs look like these on a coarser level.
 SMALLEST_SIGN, LARGEST_FRAME = 12, 1300
 
 
 @dataclass(frozen=True)
-class Picture:
-    """An image, its features, and the boxes and family indices of its signs (-1: doubtful)."""
+class TrainingImage:
+    """An image, its features, and the boxes and family indices of its signs (-1: ignored)."""
 
     image: np.ndarray
     levels: list[Level]
@@ -53,7 +53,7 @@ class Picture:
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingSet:
     """In `scenes`, `labels` are the families that may be present without a box."""
 
     families: tuple[str, ...]
@@ -61,31 +61,33 @@ class Material:
     signs: Crops
     held_out: Crops
     features: FeatureSettings
-    shop: Workshop
+    context: Context
     decoys: Crops | None = None  # Signs of no family.
 
     def mosaics(
-        self, use: Callable[[Picture], R], count: int, title: str, held_out: bool = False
+        self, use: Callable[[TrainingImage], R], count: int, title: str, held_out: bool = False
     ) -> Iterator[R]:
         """`use` applied to mosaics that hold `count` views of signs in all."""
         crops = self.held_out if held_out else self.signs
         chances = crops.balance()
 
         def make(index: int) -> R:
-            rng = self.shop.rng(title, index)
+            rng = self.context.rng(title, index)
             chosen = crops.take(rng.choice(len(crops), MOSAIC, p=chances))
             image, boxes = chosen.mosaic(np.exp(rng.uniform(*np.log(SIGN_PIXELS))), rng)
             levels = features.extract(image, self.features, slice(0, 4))
-            return use(Picture(image, levels, boxes, chosen.families, chosen.possible[0], rng))
+            return use(
+                TrainingImage(image, levels, boxes, chosen.families, chosen.possible[0], rng)
+            )
 
-        return self.shop.map(make, range(-(-count // MOSAIC)), title)
+        return self.context.map(make, range(-(-count // MOSAIC)), title)
 
-    def frames(self, use: Callable[[Picture], R], count: int, title: str) -> Iterator[R]:
+    def frames(self, use: Callable[[TrainingImage], R], count: int, title: str) -> Iterator[R]:
         """`use` applied to `count` scenes, each zoomed and varied."""
-        order = np.resize(self.shop.rng(title).permutation(len(self.scenes)), count)
+        order = np.resize(self.context.rng(title).permutation(len(self.scenes)), count)
 
         def make(index: int) -> R:
-            scene, rng = self.scenes[order[index]], self.shop.rng(title, index)
+            scene, rng = self.scenes[order[index]], self.context.rng(title, index)
             image = read_image(scene.path)
             zoom = rng.uniform(0.65, 1.15) * min(1, LARGEST_FRAME / min(image.shape[:2]))
             image, boxes = cv2.resize(image, None, fx=zoom, fy=zoom), scene.boxes * zoom
@@ -93,16 +95,16 @@ class Material:
             levels = features.extract(image, self.features)
             known = family_indices(scene, self.families)
             possible = np.isin(self.families, scene.labels)
-            return use(Picture(image, levels, boxes, known, possible, rng))
+            return use(TrainingImage(image, levels, boxes, known, possible, rng))
 
-        return self.shop.map(make, range(count), title)
+        return self.context.map(make, range(count), title)
 
 
 def _vary(
     image: np.ndarray, boxes: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Turned over or recoloured, a frame is no road any more, but holds new look-alikes."""
-    mirror, invert, transpose, recolour, harmed = rng.random(5) < (0.5, 0.2, 0.2, 0.25, 0.6)
+    mirror, invert, transpose, recolour, augmented = rng.random(5) < (0.5, 0.2, 0.2, 0.25, 0.6)
     if transpose:
         image, boxes = cv2.transpose(image), boxes[:, [1, 0, 3, 2]]
     for axis in np.flatnonzero([mirror, invert]).tolist():
@@ -111,7 +113,7 @@ def _vary(
     if recolour:
         vivid = 1 / 3 + rng.uniform(1, 1.8) * (np.eye(3)[rng.permutation(3)] - 1 / 3)
         image = cv2.transform(image, vivid)
-    return harm(image, rng) if harmed else image, boxes
+    return augment(image, rng) if augmented else image, boxes
 
 
 def family_indices(example: Example, families: Sequence[str]) -> np.ndarray:
@@ -119,7 +121,7 @@ def family_indices(example: Example, families: Sequence[str]) -> np.ndarray:
     return np.array(found, np.int64)
 
 
-def cut_signs(examples: Sequence[Example], families: Sequence[str], shop: Workshop) -> Crops:
+def cut_signs(examples: Sequence[Example], families: Sequence[str], context: Context) -> Crops:
     """A crop of every boxed sign of these families."""
 
     nothing = np.zeros(len(families), bool)
@@ -129,7 +131,9 @@ def cut_signs(examples: Sequence[Example], families: Sequence[str], shop: Worksh
         wanted = (known >= 0) & (geometry.sides(example.boxes)[:, 0] >= SMALLEST_SIGN)
         return Crops.cut(read_image(example.path), example.boxes[wanted], known[wanted], nothing)
 
-    parts = shop.map(cut, [example for example in examples if example.signs], "Cutting out signs")
+    parts = context.map(
+        cut, [example for example in examples if example.signs], "Cutting out signs"
+    )
     return Crops.join(
         [Crops.cut(np.zeros((1, 1, 3), np.uint8), np.empty((0, 4)), [], nothing), *parts]
     )

@@ -25,7 +25,7 @@ CACHE_KIND, CACHE_FORMAT = "training step", 1
 
 
 @dataclass
-class Workshop:
+class Context:
     seed: int = 0
     threads: int = field(default_factory=usable_cores)
     cache: Path | None = None
@@ -60,7 +60,7 @@ class Workshop:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def step(self, name: str, inputs: Any, type_: type[T], compute: Callable[[], T]) -> T:
+    def cached(self, name: str, inputs: Any, type_: type[T], compute: Callable[[], T]) -> T:
         """`compute()`, or what it gave before for the same `inputs` and seed."""
         if self.cache is None:
             return compute()
@@ -75,13 +75,13 @@ class Workshop:
 
 
 @contextmanager
-def open_workshop(
+def open_context(
     seed: int, threads: int | None, cache: Path | None, progress: Progress
-) -> Iterator[Workshop]:
+) -> Iterator[Context]:
     """Cached steps outlive an interrupted run, and are removed after one that ends well."""
     limit_library_threads()
     with progress:
-        yield Workshop(seed, threads or usable_cores(), cache, progress)
+        yield Context(seed, threads or usable_cores(), cache, progress)
     if cache and cache.is_dir():
         for step in filter(archive.is_archive, cache.glob("*.npz")):
             step.unlink()
