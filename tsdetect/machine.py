@@ -1,5 +1,6 @@
-"""The machine that a timing was taken on."""
+"""The machine: its cores, its ways, and how a timing describes it."""
 
+import errno
 import os
 import platform
 import subprocess
@@ -34,6 +35,11 @@ class Machine(msgspec.Struct, frozen=True):
 
 def usable_cores() -> int:
     return os.process_cpu_count() or 1
+
+
+def is_closed_pipe(error: OSError) -> bool:
+    """Whether a write failed because its reader has left. Windows calls that EINVAL."""
+    return error.errno in (errno.EPIPE, errno.EINVAL) and error.filename is None
 
 
 def describe_machine() -> Machine:

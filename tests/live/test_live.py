@@ -117,9 +117,9 @@ def test_a_slow_detector_drops_frames_and_counts_them(clip, monkeypatch, capsys)
     assert f"{30 - len(frames)} dropped" in err
 
 
-def test_a_lost_stream_ends_with_results_saved_and_no_password_anywhere(capfd):
+def test_a_lost_stream_ends_with_results_saved_and_no_key_anywhere(capfd):
     with serve(pictures(40, SIGN)) as address:
-        url = f"http://admin:hunter2@{address}/video?pwd=hunter2"
+        url = f"http://admin:hunter2@{address}/live/hunter2?pwd=hunter2"
         assert invoke("live", url, "--out", "runs", "--reconnect", 1, "--jsonl", "-") == 1
     out, err = capfd.readouterr()
     assert "gave up after 1 s" in err and "hunter2" not in out + err
@@ -249,7 +249,7 @@ def test_the_window_shows_the_sign_and_obeys_its_keys(start, display):
 def test_pausing_holds_the_picture_while_detection_goes_on(tmp_path, monkeypatch):
     """The sign moves in this clip. OpenCV's window is replaced, so that keys land exactly."""
     clip, shown = write_video(tmp_path / "a.mp4", drive(24)), []
-    monkeypatch.setattr("tsdetect.live.display.why_no_window", lambda: None)
+    monkeypatch.setattr(sys.modules["tsdetect.cli.live"], "why_no_window", lambda: None)
     for name in ("namedWindow", "resizeWindow", "destroyAllWindows", "getWindowProperty"):
         monkeypatch.setattr(cv2, name, lambda *arguments: 1)
     monkeypatch.setattr(cv2, "imshow", lambda title, image: shown.append(image[:-PANEL_HEIGHT]))

@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from streams import chunks, pictures, refuse, serve
 
-from tsdetect.errors import TsdetectError
+from tsdetect.cli.process import claim_process
+from tsdetect.errors import TsdetectError, without_secrets
 from tsdetect.parallel import ordered_map
 from tsdetect.video import feeds
 from tsdetect.video.camera import Camera
-from tsdetect.video.feeds import DeviceFeed, Feed, open_feed, without_secrets
+from tsdetect.video.feeds import DeviceFeed, Feed, open_feed
 
 SIGN = (90, 20, 114, 44)
 
@@ -201,6 +202,7 @@ def test_a_device_is_asked_for_a_mode_and_reopened_when_plugged_in_again(monkeyp
 
 @pytest.mark.parametrize(("exists", "cause"), [(False, "no such camera"), (True, "may be busy")])
 def test_a_device_that_does_not_open_is_explained(tmp_path, capfd, exists, cause):
+    claim_process()
     device = tmp_path / "video0"
     if exists:
         device.touch()
@@ -219,6 +221,11 @@ def test_a_device_that_does_not_open_is_explained(tmp_path, capfd, exists, cause
         "http://camera/video.cgi?user=admin&pwd={}",
         "rtsp://camera/user=admin_password={}_channel=1.sdp",
         "admin:{}@camera/main",
+        "rtmp://host/live/{}",
+        "rtsps://host:7441/{}?enableSrtp",
+        "srt://host:9000?passphrase={}",
+        "rtsp:/host/{}",
+        "host:554/{}?via=http://relay",
     ],
 )
 @given(st.text("@:/?#=&;%[] a", max_size=6))
@@ -227,4 +234,19 @@ def test_no_part_of_a_password_is_shown(template, middle):
 
 
 def test_the_address_is_kept():
-    assert without_secrets("rtsp://me:p@ss@camera:554/a/b?c=1") == "rtsp://camera:554/a/b"
+    assert without_secrets("rtsp://me:p@ss@camera:554/a/b?c=1") == "rtsp://camera:554"
+    assert without_secrets("http://[fe80::1]:81/a") == "http://[fe80::1]:81"
+
+
+def test_on_macos_a_camera_is_first_opened_on_the_main_thread(monkeypatch):
+    threads = []
+
+    def opened(*arguments):
+        threads.append(threading.current_thread())
+        return Webcam(10**4)
+
+    monkeypatch.setattr(feeds, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(cv2, "VideoCapture", opened)
+    with Camera(DeviceFeed(0, None, None)) as camera:
+        assert next(iter(camera)).image.size
+    assert threads[0] is threading.main_thread()

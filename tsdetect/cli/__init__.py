@@ -1,8 +1,8 @@
 """The `tsdetect` command. Each command's file imports heavy modules only when it runs."""
 
-import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -13,10 +13,12 @@ from tsdetect.cli.evaluate import evaluate
 from tsdetect.cli.inspect import inspect
 from tsdetect.cli.live import live
 from tsdetect.cli.options import say
+from tsdetect.cli.process import abandon_stdout, prepare_command
 from tsdetect.cli.profile import profile
 from tsdetect.cli.run import run
 from tsdetect.cli.train import train
-from tsdetect.errors import TsdetectError
+from tsdetect.errors import TsdetectError, without_secrets
+lazy from tsdetect.machine import is_closed_pipe
 
 INTERRUPTED = 130
 
@@ -47,22 +49,36 @@ def _root(
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command, and turn whatever a user can mend into one line and an exit status."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    prepare_command()
+    typed = sys.argv[1:] if arguments is None else arguments
+
+    def fail(message: str, status: int) -> NoReturn:
+        for url in (word for word in typed if "://" in word):  # It may be quoted as a path.
+            for quoted in (url, str(Path(url))):
+                message = message.replace(quoted, without_secrets(url))
+        say(f"error: {message}", style="red")
+        sys.exit(status)
+
     try:
-        status = app(arguments or ["--help"], prog_name="tsdetect", standalone_mode=False)
-    except (KeyboardInterrupt, typer.Abort):
+        # The shells of Windows leave *.mp4 to Typer, which expands it only when given None.
+        status = app(
+            arguments if typed else ["--help"], prog_name="tsdetect", standalone_mode=False
+        )
+    except KeyboardInterrupt, typer.Abort:
         status = INTERRUPTED
     except TsdetectError as error:
-        _fail(str(error), error.exit_status)
+        fail(str(error), error.exit_status)
     except typer.TyperException as error:
-        _fail(f"{error.format_message()} (see --help)", error.exit_code)
+        fail(f"{error.format_message()} (see --help)", error.exit_code)
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+        if sys.platform == "win32" and is_closed_pipe(error):  # Elsewhere Typer does this.
+            abandon_stdout()
+            sys.exit(1)
+        fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except ImportError as error:
         if not any(name in str(error) for name in ("libGL", "libglib", "libgthread", "libxcb")):
             raise
-        _fail(
+        fail(
             f"OpenCV cannot load ({error}). Install the system packages libgl1 and libglib2.0-0, "
             "or replace opencv-python with opencv-python-headless.",
             1,
@@ -70,8 +86,3 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if status == INTERRUPTED:
         say("Interrupted.")
     sys.exit(status or 0)
-
-
-def _fail(message: str, status: int) -> NoReturn:
-    say(f"error: {message}", style="red")
-    sys.exit(status)

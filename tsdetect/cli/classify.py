@@ -46,7 +46,6 @@ def classify(
     found, errors = find_sources(sources)
     for error in errors:
         say(f"error: {error}", "red")
-    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     table, failed = csv.writer(sys.stdout, lineterminator="\n"), bool(errors)
     table.writerow(["source", *map(as_text, columns)])
     for row in score_files(found, score, every, threads or usable_cores()):

@@ -1,11 +1,10 @@
 """`tsdetect live`."""
 
 import math
-import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated, TextIO
@@ -14,7 +13,15 @@ import typer
 
 from tsdetect.cli import options
 from tsdetect.cli.options import console, printable, say
+from tsdetect.cli.process import abandon_stdout, prevent_pauses
 from tsdetect.errors import UsageError
+lazy from tsdetect.live.dashboard import show_dashboard
+lazy from tsdetect.live.display import why_no_window
+lazy from tsdetect.live.session import Session
+lazy from tsdetect.live.window import Window
+lazy from tsdetect.machine import is_closed_pipe
+lazy from tsdetect.video.camera import Camera
+lazy from tsdetect.video.feeds import open_feed
 
 
 def positive(value: float | None) -> float | None:
@@ -81,12 +88,6 @@ def live(
     quiet: options.Quiet = False,
 ) -> None:
     """Detect signs as a camera or stream delivers them. Nothing is recorded unless asked."""
-    from tsdetect.live.dashboard import show_dashboard
-    from tsdetect.live.display import why_no_window
-    from tsdetect.live.session import Session
-    from tsdetect.live.window import Window
-    from tsdetect.video.camera import Camera
-    from tsdetect.video.feeds import open_feed
 
     def tell(message: str) -> None:
         if not quiet:
@@ -120,8 +121,9 @@ def live(
             if console().is_terminal and not quiet and not lines_on_screen:
                 show_dashboard(session, console(), printable(feed.label))
             else:
-                session.ended.wait()
+                session.wait_for_end()
 
+        prevent_pauses()
         try:
             session.run(watch)
         finally:
@@ -139,15 +141,18 @@ def live(
 def _opened(jsonl: str | None) -> Iterator[TextIO | None]:
     if jsonl is None:
         yield None
-    elif jsonl == "-":
+        return
+    path = Path(jsonl)
+    if jsonl != "-" and path.is_file() and path.stat().st_size:
+        raise UsageError(f"{path} exists already; give --jsonl a new file.")
+    lines = sys.stdout if jsonl == "-" else path.open("w", encoding="utf-8")
+    try:
+        yield lines
+    finally:
         try:
-            yield sys.stdout
-            sys.stdout.flush()
-        except BrokenPipeError:  # Or Python would complain of it again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    else:
-        path = Path(jsonl)
-        if path.is_file() and path.stat().st_size:
-            raise UsageError(f"{path} exists already; give --jsonl a new file.")
-        with suppress(BrokenPipeError), path.open("w", encoding="utf-8") as file:
-            yield file
+            lines.flush() if jsonl == "-" else lines.close()
+        except OSError as error:
+            if not is_closed_pipe(error):
+                raise
+            if jsonl == "-":
+                abandon_stdout()

@@ -1,7 +1,10 @@
 """Changes to the whole process. Only a program that owns its process may make them."""
 
 import gc
+import io
 import os
+import signal
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +12,17 @@ from contextlib import contextmanager
 lazy import cv2
 lazy import numpy as np
 lazy from threadpoolctl import threadpool_limits
+
+
+def prepare_command() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Whatever the code page, when redirected.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def abandon_stdout() -> None:
+    """After its reader has left, or Python would complain of it again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def claim_process() -> None:

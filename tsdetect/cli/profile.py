@@ -2,16 +2,22 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
+lazy import msgspec
+lazy from rich.console import Console
 
 from tsdetect.cli import options
 from tsdetect.cli.live import Fps, Size, parse_size, positive
+from tsdetect.cli.process import prevent_pauses
 from tsdetect.errors import TsdetectError, UsageError
-
-if TYPE_CHECKING:
-    from tsdetect.profiling.latency import LatencyReport
+lazy from tsdetect.machine import peak_memory_mb
+lazy from tsdetect.profiling import latency
+lazy from tsdetect.profiling.latency_page import latency_page
+lazy from tsdetect.profiling.latency_text import latency_text
+lazy from tsdetect.profiling.measuring import SWEEP_THREADS, Profiler, find_log, report_from_log
+lazy from tsdetect.results import timed
 
 USUAL_BUDGET_MS = 33.0
 # How each kind of report begins, so that one is replaced only by another.
@@ -66,11 +72,6 @@ def profile(
     quiet: options.Quiet = False,
 ) -> None:
     """LatencyReport where each frame's time goes, and whether results come within a budget."""
-    from tsdetect.machine import peak_memory_mb
-    from tsdetect.profiling import latency
-    from tsdetect.profiling.measuring import SWEEP_THREADS, Profiler, find_log, report_from_log
-    from tsdetect.results import timed
-
     _check_replaceable(json, JSON_START)
     _check_replaceable(html, HTML_START)
     if json and json == html:
@@ -97,6 +98,7 @@ def profile(
             detector = load(threads=threads, warm=False)
         with timed(startup_ms, "load_kernels" if detector.is_compiled() else "compile_kernels"):
             options.warm_up(detector, quiet)
+        prevent_pauses()
         report = profiler.measure(detector)
         report.startup_ms = startup_ms | report.startup_ms
         report.peak_memory_mb = peak_memory_mb()
@@ -121,13 +123,9 @@ def _check_replaceable(path: Path | None, start: bytes) -> None:
                 raise UsageError(f"{path} exists and is not a latency report; name a new file.")
 
 
-def _publish(report: LatencyReport, json: Path | None, html: Path | None, quiet: bool) -> None:
-    import msgspec
-    from rich.console import Console
-
-    from tsdetect.profiling.latency_page import latency_page
-    from tsdetect.profiling.latency_text import latency_text
-
+def _publish(
+    report: latency.LatencyReport, json: Path | None, html: Path | None, quiet: bool
+) -> None:
     report.source = options.printable(report.source)
     text = msgspec.json.format(msgspec.json.encode(report)).decode() + "\n"
     if not quiet and Path("-") not in (json, html):

@@ -1,17 +1,17 @@
 """The frame loop on a camera, on its own thread, feeding whatever sinks were asked for."""
 
-import gc
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from threading import Event, Thread
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
+from tsdetect.detector import Detector
 from tsdetect.live.meter import Meter
 from tsdetect.loop.frames import FrameResult, process
-from tsdetect.machine import describe_machine
+from tsdetect.machine import describe_machine, is_closed_pipe
 from tsdetect.runs.folders import (
     FRAME_FILES,
     LIST_FILES,
@@ -25,21 +25,12 @@ from tsdetect.survey.stored import Survey
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.camera import Camera
 
-if TYPE_CHECKING:
-    from tsdetect.detector import Detector
+WAKE_SECONDS = 0.2  # On Windows, Ctrl-C cannot interrupt a wait that has no time limit.
 
 
-@contextmanager
-def without_pauses() -> Iterator[None]:
-    """Rule out what would stop the loop for several frames: the tracker's import of SciPy when
-    signs first crowd, and the collector's passes over all that numba has loaded."""
-    import scipy.optimize  # noqa: F401
-
-    gc.freeze()
-    try:
-        yield
-    finally:
-        gc.unfreeze()
+def _wait(event: Event) -> None:
+    while not event.wait(WAKE_SECONDS):
+        pass
 
 
 class Session:
@@ -48,7 +39,7 @@ class Session:
     def __init__(
         self,
         camera: Camera,
-        detector: "Detector",
+        detector: Detector,
         notify: Callable[[str], None],
         *,
         out: Path | None = None,
@@ -74,7 +65,7 @@ class Session:
         of a write, so a recording is whole however the session ends."""
         began, is_finished = time.perf_counter(), False
         worker = Thread(target=self._work, name="tsdetect-live")
-        with without_pauses(), self._camera:
+        with self._camera:
             worker.start()
             try:
                 watch()
@@ -88,8 +79,11 @@ class Session:
 
     def wait_for_picture(self) -> bool:
         """False if the session ended without one."""
-        self.fresh.wait()
+        _wait(self.fresh)
         return self.latest is not None
+
+    def wait_for_end(self) -> None:
+        _wait(self.ended)
 
     def _work(self) -> None:
         try:
@@ -98,8 +92,6 @@ class Session:
                     if self.latest is None:
                         self._begin(result, open_files)
                     self._deliver(result)
-        except BrokenPipeError:
-            pass  # The program that read the lines has had enough, as `head` does.
         except Exception as error:
             self._error = error
         finally:
@@ -124,7 +116,12 @@ class Session:
     def _deliver(self, result: FrameResult) -> None:
         """Whoever waits for the result gets it before the recorder spends time on it."""
         if self._lines is not None:
-            print(result.to_json(), file=self._lines, flush=True)
+            try:
+                print(result.to_json(), file=self._lines, flush=True)
+            except OSError as error:
+                if not is_closed_pipe(error):
+                    raise
+                self._camera.stop()  # The reader has had enough, as `head` does.
         for sign in result.confirmed:
             self.signs += 1
             self._notify(f"{result.time:7.1f} s  #{sign.track}  {sign.label}  {sign.score:.0%}")

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import msgspec
 
+from tsdetect.detector import Detector
 from tsdetect.errors import TsdetectError, UsageError
-from tsdetect.live.session import without_pauses
 from tsdetect.loop.frames import FrameResult, process
 from tsdetect.machine import describe_machine
 from tsdetect.profiling.latency import LatencyReport, Trial
@@ -26,9 +25,6 @@ from tsdetect.video.feeds import Feed, FileFeed, Size, open_feed
 from tsdetect.video.frame import Frame
 from tsdetect.video.images import IMAGE_SUFFIXES, find_images, read_image
 from tsdetect.video.reader import VideoReader
-
-if TYPE_CHECKING:
-    from tsdetect.detector import Detector
 
 SWEEP_HEIGHTS = (1080, 720, 540, 360)
 SWEEP_THREADS = (1, 2, 4)
@@ -135,7 +131,6 @@ class Profiler:
     ) -> tuple[Trace, float | None]:
         trace = Trace()
         with ExitStack() as stack:
-            stack.enter_context(without_pauses())
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="tsdetect-")))
             recorder = stack.enter_context(Recorder(scratch, video=self.video))
             frames = stack.enter_context(closing(self._flat_out_frames(feed)))
@@ -148,7 +143,7 @@ class Profiler:
     def paced(self, detector: Detector, feed: Feed, title: str) -> Trace:
         self.announce(title)
         trace = Trace()
-        with without_pauses(), Camera(feed, duration=self.seconds) as camera:
+        with Camera(feed, duration=self.seconds) as camera:
             for result in self._results(islice(camera, self.frames), detector, live=True):
                 trace.add(result.index, result.captured, result.latency_ms, result.funnel)
                 trace.add_age(1e3 * (result.done - result.captured), result.waiting_ms)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from threading import Condition, Event, Thread
+from typing import Self
 
 from tsdetect.errors import TsdetectError
 from tsdetect.video.feeds import Feed, FeedLost
@@ -39,7 +40,8 @@ class Camera:
         self._stopped = Event()
         self._thread = Thread(target=self._grab, name="tsdetect-camera", daemon=True)
 
-    def __enter__(self) -> "Camera":
+    def __enter__(self) -> Self:
+        self.feed.ask_permission()
         self._thread.start()
         return self
 

@@ -15,12 +15,12 @@ import cv2
 import numpy as np
 from av.container import InputContainer
 
-from tsdetect.errors import TsdetectError
+from tsdetect.errors import TsdetectError, without_secrets
 from tsdetect.video.convert import Converter
 from tsdetect.video.frame import Frame
 from tsdetect.video.reader import USUAL_RATE, VideoReader
 
-Size = tuple[int, int]
+type Size = tuple[int, int]
 
 USUAL_SIZE = (1280, 720)
 OPEN_SECONDS, STALL_SECONDS = 10.0, 5.0
@@ -48,8 +48,11 @@ class Feed(ABC):
         self._origin: float | None = None
 
     @abstractmethod
-    def frames(self, stopped: Event) -> Generator[Frame, None, None]:
+    def frames(self, stopped: Event) -> Generator[Frame]:
         """One connection's frames. Numbers and times go on from the connection before."""
+
+    def ask_permission(self) -> None:  # noqa: B027
+        """Called once on the caller's thread, before another thread reads the frames."""
 
     def _arrived(self, image: np.ndarray, captured: float) -> Frame:
         if self._origin is None:
@@ -97,11 +100,17 @@ class DeviceFeed(Feed):
         super().__init__(label, Path(label).name.replace(" ", "-"), size, fps)
         self._device = device
 
-    def frames(self, stopped: Event) -> Generator[Frame, None, None]:
-        cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+    def ask_permission(self) -> None:
+        if sys.platform == "darwin":  # It shows its prompt only to the main thread.
+            self._open().release()
+
+    def _open(self) -> cv2.VideoCapture:
         backend = cv2.CAP_V4L2 if sys.platform == "linux" else cv2.CAP_ANY
         target = self._device if isinstance(self._device, int) else str(self._device)
-        capture = cv2.VideoCapture(target, backend)
+        return cv2.VideoCapture(target, backend)
+
+    def frames(self, stopped: Event) -> Generator[Frame]:
+        capture = self._open()
         try:
             if not capture.isOpened():
                 raise self._diagnosis()
@@ -126,7 +135,8 @@ class DeviceFeed(Feed):
         """OpenCV only says that it failed; on Linux the device file says why."""
         close_others = "Close other programs that use it, or try another number."
         if sys.platform != "linux":
-            return FeedLost("missing, busy or not permitted", close_others)
+            allow = "Allow this terminal to use cameras in the system's privacy settings."
+            return FeedLost("missing, busy or not permitted", f"{allow} {close_others}")
         path = self._device if isinstance(self._device, Path) else Path(f"/dev/video{self._device}")
         if not path.exists():
             present = ", ".join(sorted(map(str, Path("/dev").glob("video*"))))
@@ -141,7 +151,7 @@ class FileFeed(Feed):
     def __init__(self, path: Path, size: Size | None, fps: float | None) -> None:
         super().__init__(str(path), path.stem, size, fps)
 
-    def frames(self, stopped: Event) -> Generator[Frame, None, None]:
+    def frames(self, stopped: Event) -> Generator[Frame]:
         with VideoReader(self.label) as reader:
             self.rate = self.fps or reader.rate
             yield from self._paced(map(self.fitted, reader), stopped, self.fps)
@@ -155,7 +165,7 @@ class StreamFeed(Feed):
         super().__init__(label, name or "stream", size, fps)
         self._url = url
 
-    def frames(self, stopped: Event) -> Generator[Frame, None, None]:
+    def frames(self, stopped: Event) -> Generator[Frame]:
         timeout = (OPEN_SECONDS, STALL_SECONDS)
         try:
             with av.open(self._url, options=STREAM_OPTIONS, timeout=timeout) as container:
@@ -163,7 +173,7 @@ class StreamFeed(Feed):
         # FFmpeg's own message quotes the URL, password and all.
         except av.ExitError:
             raise FeedLost("the stream sends nothing") from None
-        except (av.HTTPUnauthorizedError, av.HTTPForbiddenError):
+        except av.HTTPUnauthorizedError, av.HTTPForbiddenError:
             raise FeedLost("access was refused", "Check the user name and password.") from None
         except av.InvalidDataError:
             raise FeedLost("no video can be read there", "Give the stream's own URL.") from None
@@ -175,7 +185,7 @@ class StreamFeed(Feed):
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
             raise FeedLost("no video can be read there", "Give the stream's own URL.")
-        stream.thread_type = "SLICE"  # Frame threads would each hold a frame back.
+        stream.cctx.thread_type = "SLICE"  # Frame threads would each hold a frame back.
         packets = container.demux(stream)
         if container.duration or container.format.name in ("hls", "dash"):
             # Files and segments download faster than they play.
@@ -228,17 +238,8 @@ def open_feed(source: str, size: Size | None = None, fps: float | None = None) -
         return FileFeed(path, size, fps)
     if path.is_char_device() or source.startswith("/dev/v"):
         return DeviceFeed(path, size, fps)
+    is_address = re.search(r"^..+:|\?", source)  # One letter before a colon is a drive.
     raise TsdetectError(
-        f"{without_secrets(source) if ':' in source else source}: "
+        f"{without_secrets(source) if is_address else source}: "
         "not a video file, a camera number or a stream URL such as rtsp://host/path."
     )
-
-
-def without_secrets(url: str) -> str:
-    """The address alone. Cameras take passwords before the @, in the query, and as `name=value`
-    in the path, and people type them unescaped, which defeats a URL parser."""
-    scheme, separator, rest = url.partition("://") if "://" in url else ("", "", url)
-    hidden, _, address = rest.rpartition("@")
-    if re.search(r"[/?#].*=", hidden, re.DOTALL):  # That @ may be the middle of a password.
-        address = "..."
-    return scheme + separator + re.split(r"[?#;=]", address)[0]
