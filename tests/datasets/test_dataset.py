@@ -97,6 +97,11 @@ def test_labels_can_be_renamed_or_dropped(folder):
         ("labels.csv", b"", "no row names an image"),
         ("gt.txt", b"a.png;1;2;3;stop\n", "line 1"),
         ("gt.txt", b"a.png;30;2;3;20;stop\n", "no area"),
+        ("gt.txt", b"a.png;1;2;30;20;stop\na.png;1,000;2;1,020;20;stop\n", "line 2: 1,000"),
+        ("gt.txt", b"a.png;1.000;2;1.020;20;stop\n", "line 1: 1.000"),
+        ("gt.txt", b"a.png,980,2,1,020,20,stop\n", "line 1: 1,020"),
+        ("gt.txt", b"a.png;NaN;2;30;20;stop\n", "line 1.*NaN"),
+        ("gt.txt", b"a.png;1;2;inf;20;stop\n", "line 1.*inf"),
         ("coco.json", b"{}", "not a valid COCO file"),
     ],
 )
@@ -104,6 +109,28 @@ def test_bad_labels_name_their_cause(folder, name, content, cause):
     (folder / name).write_bytes(content)
     with pytest.raises(TsdetectError, match=cause):
         read_dataset(folder, boxes=True)
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_decimals_are_read_where_the_file_shows_its_mark(folder, mark):
+    (folder / "gt.txt").write_text("a.png;1_250;2_500;129_000;24_5;stop\n".replace("_", mark))
+    assert read_dataset(folder, boxes=True)[0].signs[0].box == (1.25, 2.5, 130, 25.5)
+
+
+@pytest.mark.parametrize("line", ["0 nan .3 .2 .4", "0 20 15 20 20", "-1 .2 .3 .2 .4"])
+def test_a_yolo_line_that_is_no_box_is_named(folder, line):
+    write_yolo(folder)
+    (folder / "labels/b.txt").write_text(line)
+    with pytest.raises(TsdetectError, match=r"b\.txt, line 1"):
+        read_dataset(folder)
+
+
+@pytest.mark.parametrize("name", ["labels.csv", "gt.txt", "coco.json"])
+def test_a_huge_file_is_refused_unread(folder, name):
+    with (folder / name).open("wb") as file:
+        file.truncate(3 * 10**9)
+    with pytest.raises(TsdetectError, match="past the limit"):
+        read_dataset(folder)
 
 
 def test_a_split_holds_out_its_share_of_a_rare_family(tmp_path):

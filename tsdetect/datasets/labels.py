@@ -13,8 +13,12 @@ from tsdetect.errors import TsdetectError
 from tsdetect.results import FAMILIES, Box
 from tsdetect.video.images import IMAGE_SUFFIXES, find_images, read_image
 
-Entry = tuple[Path, str, Box | None]
+type Entry = tuple[Path, str, Box | None]
 
+LARGEST_TABLE_MB, LARGEST_COCO_MB = 200, 1000
+MOST_PIXELS_A_SIDE = 10**6
+# 1,024 and 1.024 are both likely pixels, whether the mark groups thousands or begins decimals.
+MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]?([.,])[0-9]{3}")
 LABEL_HEADING = re.compile(r"(labels?|class(es)?|class-?id|famil(y|ies)|signs?|tags?)-?\d*")
 YES, NO = {"1", "yes", "y", "true", "x"}, {"", "0", "no", "n", "false"}
 
@@ -29,7 +33,7 @@ def tidy(label: str) -> str:
 def read_table(path: Path) -> list[tuple[int, list[str]]]:
     """The numbered rows that are not blank, split at the separator that most rows hold."""
     text = _text(path)
-    lines = text.splitlines()
+    lines = text[:100_000].splitlines()
 
     def evidence(separator: str) -> tuple[int, int]:
         rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
@@ -88,13 +92,29 @@ def read_gt(path: Path) -> Iterator[Entry]:
 
 def read_boxes(path: Path) -> Iterator[tuple[Path, str, Box]]:
     """Lines of `file;left;top;right;bottom;label`, in inclusive pixels."""
-    for line, row in _split_at_first_image(path)[1]:
-        try:
-            left, top, right, bottom = (float(cell.replace(",", ".")) for cell in row[1:5])
-            (label,) = filter(None, row[5:6])
-        except ValueError, IndexError:
+    rows = _split_at_first_image(path)[1]
+    plain = (cell for _, row in rows for cell in row[1:5] if not MAYBE_THOUSANDS.fullmatch(cell))
+    decimal_marks = {mark for cell in plain for mark in ".," if mark in cell}
+    for line, row in rows:
+        grouped = [
+            found[0]
+            for cell in row[1:5]
+            if (found := MAYBE_THOUSANDS.fullmatch(cell)) and found[1] not in decimal_marks
+        ]
+        if any(row[6:]):  # Unquoted, such a number spills into the next column.
+            grouped += re.findall(r"(?<=,)[1-9],[0-9]{3}(?=,)", ",".join(row))
+        if grouped:
             raise TsdetectError(
-                f"{path}, line {line}: expected file;left;top;right;bottom;label"
+                f"{path}, line {line}: {grouped[0]} could be thousands or decimals; "
+                "write whole pixels with no separator"
+            )
+        try:
+            left, top, right, bottom = (_number(cell, MOST_PIXELS_A_SIDE) for cell in row[1:5])
+            (label,) = filter(None, row[5:6])
+        except ValueError:
+            raise TsdetectError(
+                f"{path}, line {line}: expected file;left;top;right;bottom;label with four "
+                f"numbers of pixels, not {';'.join(row)[:80]}"
             ) from None
         yield _image(path, line, row, 0), label, (left, top, right + 1, bottom + 1)
 
@@ -123,7 +143,7 @@ class _Coco(msgspec.Struct):
 
 def read_coco(path: Path) -> Iterator[Entry]:
     try:
-        coco = msgspec.json.decode(_text(path), type=_Coco)
+        coco = msgspec.json.decode(_text(path, LARGEST_COCO_MB), type=_Coco)
         folder = path.parent / "images" if (path.parent / "images").is_dir() else path.parent
         images = {
             image.id: beside
@@ -152,6 +172,7 @@ def read_yolo(root: Path, images: Path, labels: Path) -> Iterator[Entry]:
             raise TsdetectError(
                 f"{root / 'data.yaml'}: expected YAML with a list `names`"
             ) from None
+    names = dict(enumerate(names)) if isinstance(names, list) else names  # So that -1 is no class.
     for image in find_images(images):
         yield image, "", None
         path = labels / image.relative_to(images).with_suffix(".txt")
@@ -160,21 +181,31 @@ def read_yolo(root: Path, images: Path, labels: Path) -> Iterator[Entry]:
         for number, fields in enumerate(map(str.split, lines), 1):
             try:
                 if fields:
-                    x, y, w, h = map(float, fields[1:])
+                    x, y, w, h = (_number(field, 2) for field in fields[1:])
                     box = (x - w / 2) * width, (y - h / 2) * height
-                    label = str(names[int(fields[0])]) if names else fields[0]
+                    label = str(names[int(tidy(fields[0]))]) if names else fields[0]
                     yield image, label, (*box, box[0] + w * width, box[1] + h * height)
             except ValueError, LookupError:
                 raise TsdetectError(
-                    f"{path}, line {number}: expected a known class, then x y width height"
+                    f"{path}, line {number}: expected a known class, then x y width height "
+                    "as shares of the image"
                 ) from None
 
 
-def _text(path: Path) -> str:
+def _text(path: Path, largest_mb: int = LARGEST_TABLE_MB) -> str:
+    if path.stat().st_size > largest_mb * 10**6:
+        raise TsdetectError(f"{path}: past the limit of {largest_mb} MB for such a file of labels")
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeError:
         raise TsdetectError(f"{path}: not UTF-8 text; save it again as UTF-8") from None
+
+
+def _number(cell: str, most: float) -> float:
+    number = float(cell.replace(",", "."))
+    if not abs(number) <= most:  # NaN too.
+        raise ValueError(cell)
+    return number
 
 
 def _is_image(cell: str) -> bool:

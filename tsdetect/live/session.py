@@ -11,15 +11,9 @@ from typing import TextIO
 from tsdetect.detector import Detector
 from tsdetect.live.meter import Meter
 from tsdetect.loop.frames import FrameResult, process
-from tsdetect.machine import describe_machine, is_closed_pipe
-from tsdetect.runs.folders import (
-    FRAME_FILES,
-    LIST_FILES,
-    Record,
-    checksums,
-    claim_folder,
-    write_record,
-)
+from tsdetect.machine import is_closed_pipe
+from tsdetect.runs.finishing import finish_run
+from tsdetect.runs.folders import Record, claim_folder
 from tsdetect.runs.recorder import Recorder
 from tsdetect.survey.stored import Survey
 from tsdetect.tracking.tracker import Tracker
@@ -134,23 +128,16 @@ class Session:
     def _save(self, is_finished: bool, seconds: float) -> None:
         if self.folder is None or self._recorder is None:
             return
-        from tsdetect.reports.exports import write_sign_list
-
         feed, recorder = self._camera.feed, self._recorder
         signs = self._tracker.finish()
         survey = Survey(
             source=feed.label, signs=signs, start=recorder.first_time, end=recorder.last_time
         )
-        write_sign_list(self.folder, {self.folder: survey})
         record = Record(
             self._identity,
             finished=is_finished,
-            frames=recorder.frames,
-            seconds=seconds,
-            machine=describe_machine(),
-            stage_ms=dict(recorder.stage_ms),
             warnings=feed.warnings + self._camera.outages,
             errors=[str(self._error)] if self._error else [],
-            files=checksums(self.folder, FRAME_FILES + LIST_FILES),
         )
-        write_record(self.folder, record)
+        recorder.fill(record, seconds)
+        finish_run(self.folder, survey, record)
