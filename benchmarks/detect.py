@@ -1,9 +1,10 @@
 """`Detector.detect` side by side with its peers, interleaved frame by frame in one run.
 
-Usage: python -m benchmarks.detect VIDEO... [--avx2] [--threads 1 2] [--frames N]
+Usage: python -m benchmarks.detect VIDEO... [--only TEXT...] [--avx2] [--threads 1 2] [--frames N]
 
-Needs the `benchmarks` extra. Frames are scaled to 1280x720. The YOLO networks have random weights,
-and only the network is timed: no resizing before it and no suppression after it.
+Needs the `benchmarks` extra, and python3.14 for ONNX Runtime. Frames are scaled to 1280x720. The
+YOLO networks have random weights, and only the network is timed: no resizing before it and no
+suppression after it.
 """
 
 import argparse
@@ -11,9 +12,11 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, cycle, product
+from typing import NamedTuple
 
 import av
 import cv2
@@ -21,14 +24,22 @@ import numpy as np
 from llvmlite.binding import get_host_cpu_features
 
 from benchmarks import vlfeat, yolo
-from benchmarks.tables import hog
 from tsdetect import Detector
+from tsdetect.cli.process import claim_process
 from tsdetect.machine import describe_machine
 from tsdetect.stages import features, geometry
 from tsdetect.video.reader import VideoReader
+lazy from benchmarks.tables import hog
 
 OURS, SLOW_EVERY = "tsdetect default", 8
-RUNTIMES = {"ONNX Runtime": yolo.onnx_runtime, "OpenVINO": yolo.openvino}
+HOSTILE = "frames made to be slow"
+
+type Timer = Callable[[np.ndarray], float]  # Milliseconds that a frame took.
+
+
+class Contestant(NamedTuple):
+    prepare: Callable[[], Timer]
+    every: int = 1  # It takes its turn on one frame in this many.
 
 
 def held_to_avx2() -> dict[str, str]:
@@ -52,59 +63,85 @@ def real_frames(videos: list[str], count: int) -> list[np.ndarray]:
     return [frames[i] for i in np.linspace(0, len(frames) - 1, count).astype(int)]
 
 
-def contestants(videos: list[str], threads: int) -> dict:
-    """Name: (a function of a frame, frames it handles a call, how often it takes its turn)."""
-    pool, entries = ThreadPoolExecutor(threads), {}
-    for model in ("default", "weak"):
-        detect = Detector.load(model).detect
-        # One call uses one core, so more threads means as many frames at a time.
-        spread = partial(lambda detect, frame: list(pool.map(detect, [frame] * threads)), detect)
-        entries[f"tsdetect {model}"] = (spread if threads > 1 else detect, threads, 1)
-    sizes = ((640, 384), (1280, 736))
-    for name, size, runtime in product(("yolo26n", "yolo11n"), sizes, RUNTIMES):
-        network = RUNTIMES[runtime](yolo.export(name, *size), threads)
-        tensor = np.random.default_rng(0).random((1, 3, *size[::-1]), np.float32)
-        every = 1 if (name, size) == ("yolo26n", sizes[0]) else SLOW_EVERY
-        entries[f"{name} {size[0]} {runtime}"] = (lambda _, n=network, t=tensor: n(t), 1, every)
-    return entries | (single_threaded(videos) if threads == 1 else {})
+def stopwatch(run: Callable[[np.ndarray], object], frames: int = 1) -> Timer:
+    def milliseconds(frame: np.ndarray) -> float:
+        start = time.perf_counter()
+        run(frame)
+        return 1e3 * (time.perf_counter() - start) / frames
+
+    return milliseconds
 
 
-def single_threaded(videos: list[str]) -> dict:
-    settings, window = Detector.load().model.config.features, hog.untrained()
-    decoded = chain.from_iterable(av.open(video).decode(video=0) for video in cycle(videos[:1]))
+def ours(model: str, threads: int) -> Timer:
+    """One call uses one core, so more threads means as many frames at a time."""
+    detect, pool = Detector.load(model).detect, ThreadPoolExecutor(threads)
+    if threads == 1:
+        return stopwatch(detect)
+    return stopwatch(lambda frame: list(pool.map(detect, [frame] * threads)), threads)
 
-    def our_descriptors(frame: np.ndarray) -> None:
+
+def network(name: str, size: tuple[int, int], runtime: str, threads: int) -> Timer:
+    path = yolo.export(name, *size)
+    if runtime == "OpenVINO":
+        return stopwatch(yolo.openvino(path, threads))
+    return yolo.onnx_runtime(path, threads)
+
+
+def decoding(video: str) -> Timer:
+    decoded = chain.from_iterable(av.open(path).decode(video=0) for path in cycle([video]))
+    return stopwatch(lambda _: next(decoded).to_ndarray(format="bgr24"))
+
+
+def feature_stage() -> Timer:
+    return stopwatch(
+        partial(features.extract, settings=Detector.load("weak").model.config.features)
+    )
+
+
+def our_descriptors() -> Timer:
+    settings = Detector.load("weak").model.config.features
+
+    def describe(frame: np.ndarray) -> None:
         level = features.extract(frame, settings, slice(1))[0]
         level.describe(level.positions(), colour=False)
 
-    entries = {
-        "dlib HOG, one family, from 44 px": (window, 1, SLOW_EVERY),
-        "tsdetect feature stage, all levels": (lambda f: features.extract(f, settings), 1, 1),
-        "tsdetect SIFT of every 16 px patch": (our_descriptors, 1, SLOW_EVERY),
-        "decoding the first video to BGR": (
-            lambda _: next(decoded).to_ndarray(format="bgr24"),
-            1,
-            1,
-        ),
-    }
-    if vlfeat.LIBRARY:
-        entries["VLFeat SIFT of every 16 px patch"] = (
-            lambda f: vlfeat.dense_sift(cv2.cvtColor(f, cv2.COLOR_BGR2GRAY), 4, 4),
-            1,
-            SLOW_EVERY,
-        )
+    return stopwatch(describe)
+
+
+def their_descriptors() -> Timer:
+    return stopwatch(lambda frame: vlfeat.dense_sift(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), 4, 4))
+
+
+def contestants(video: str, threads: int) -> dict[str, Contestant]:
+    entries = {f"tsdetect {m}": Contestant(partial(ours, m, threads)) for m in ("default", "weak")}
+    sizes, runtimes = ((640, 384), (1280, 736)), ("ONNX Runtime", "OpenVINO")
+    for name, size, runtime in product(("yolo26n", "yolo11n"), sizes, runtimes):
+        every = 1 if (name, size) == ("yolo26n", sizes[0]) else SLOW_EVERY
+        prepare = partial(network, name, size, runtime, threads)
+        entries[f"{name} {size[0]} {runtime}"] = Contestant(prepare, every)
+    if threads == 1:
+        entries |= {
+            "dlib HOG, one family, from 44 px": Contestant(
+                lambda: stopwatch(hog.untrained()), SLOW_EVERY
+            ),
+            "tsdetect feature stage, all levels": Contestant(feature_stage),
+            "tsdetect SIFT of every 16 px patch": Contestant(our_descriptors, SLOW_EVERY),
+            "decoding the first video to BGR": Contestant(partial(decoding, video)),
+        }
+        if vlfeat.LIBRARY:
+            entries["VLFeat SIFT of every 16 px patch"] = Contestant(their_descriptors, SLOW_EVERY)
     return entries
 
 
-def race(entries: dict, frames: list[np.ndarray]) -> dict[str, list[float]]:
+def race(entries: dict[str, Contestant], frames: list[np.ndarray]) -> dict[str, list[float]]:
     """Each timed call follows an untimed one on another frame, so all run with warm caches."""
+    timers = {name: entry.prepare() for name, entry in entries.items()}
+    claim_process()  # As the commands do. Importing Ultralytics undoes it.
     times = {name: [] for name in entries}
-    for (index, frame), (name, (run, batch, every)) in product(enumerate(frames), entries.items()):
-        if index % every == 0:
-            run(frames[index - 1])
-            start = time.perf_counter()
-            run(frame)
-            times[name].append(1e3 * (time.perf_counter() - start) / batch)
+    for (index, frame), (name, timer) in product(enumerate(frames), timers.items()):
+        if index % entries[name].every == 0:
+            timer(frames[index - 1])
+            times[name].append(timer(frame))
     return times
 
 
@@ -130,6 +167,7 @@ def hostile(detector: Detector, frames: list[np.ndarray]) -> dict[str, np.ndarra
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("videos", nargs="+")
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of the names of rows")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--frames", type=int, default=160)
     parser.add_argument("--avx2", action="store_true", help="hold everything to AVX2")
@@ -140,15 +178,23 @@ def main() -> None:
         )
     print(describe_machine(), "held to AVX2" * arguments.avx2)
     frames = real_frames(arguments.videos, arguments.frames)
+
+    def is_wanted(name: str) -> bool:
+        return name == OURS or any(text.lower() in name.lower() for text in arguments.only)
+
     for threads in arguments.threads:
-        times = race(contestants(arguments.videos, threads), frames)
+        entries = contestants(arguments.videos[0], threads)
+        times = race({name: entries[name] for name in filter(is_wanted, entries)}, frames)
         print(f"\n{threads} thread(s), ms a frame{'median':>27}{'p99':>8}{'x ours':>8}")
         for name, taken in times.items():
             ratio = np.median(taken) / np.median(times[OURS])
             print(f"{name:42}{np.median(taken):8.2f}{np.quantile(taken, 0.99):8.2f}{ratio:8.2f}")
+    if not is_wanted(HOSTILE):
+        return
     detector = Detector.load()
+    print(f"\n{HOSTILE}")
     for name, frame in hostile(detector, frames).items():
-        taken = race({name: (detector.detect, 1, 1)}, [frame] * 15)[name]
+        taken = race({name: Contestant(partial(stopwatch, detector.detect))}, [frame] * 15)[name]
         print(f"{name}: {np.median(taken):.2f} ms, {len(detector.detect(frame))} detections")
 
 

@@ -83,7 +83,7 @@ def run_rendered(drive: Drive, video: Path, options: list[str]) -> tuple[list[di
     return rows, [(f["time"], d["box"], d["track"]) for f in frames for d in f["detections"]]
 
 
-def judge(drive: Drive, rows: list[dict], sightings: Sightings) -> tuple[Counter, list[float]]:
+def tally(drive: Drive, rows: list[dict], sightings: Sightings) -> tuple[Counter, list[float]]:
     """Counts, and position errors in metres. A row is the sign that most of its boxes lie on."""
     lies_on: dict[int, Counter] = defaultdict(Counter)
     for time, box, track in sightings:
@@ -129,7 +129,7 @@ def main() -> None:
             result = run_rendered(drive, video, [f"--every={arguments.every}", *options])
         else:
             result = simulate(drive, arguments.every)
-        counts, apart = judge(drive, *result)
+        counts, apart = tally(drive, *result)
         events = " ".join(name for name in ("stop", "lorry", "wiper") if getattr(drive, name))
         print(f"{seed}: {drive.rate} fps {3.6 * drive.speed:.0f} km/h {events}", dict(counts))
         total, errors, seed = total + counts, errors + apart, seed + 1

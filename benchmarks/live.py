@@ -12,6 +12,7 @@ from unittest import mock
 import numpy as np
 
 from tsdetect.cli.options import load_detector
+from tsdetect.cli.process import prevent_pauses
 from tsdetect.detector import Detector
 from tsdetect.live.meter import Meter
 from tsdetect.loop.frames import process
@@ -92,6 +93,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     arguments = parser.parse_args()
     detector = load_detector(arguments.model, threads=arguments.threads)
+    prevent_pauses()
     print(f"{arguments.video}, {detector.threads} threads, {describe_machine()}")
     as_a_camera(arguments.video, detector)
     slower_than_the_camera(arguments.video, detector)

@@ -24,7 +24,7 @@ ROOT = Path(__file__).parent.parent
 DECODE_ONLY = """
 import sys, av
 with av.open(sys.argv[1]) as container:
-    container.streams.video[0].thread_type = "AUTO"
+    container.streams.video[0].cctx.thread_type = "AUTO"
     for frame in container.decode(video=0):
         frame.to_ndarray(format="bgr24")
 """
@@ -102,13 +102,13 @@ class Inputs:
         for clip in self.clips:
             with av.open(str(clip)) as container:
                 stream = container.streams.video[0]
-                if (stream.height, round(stream.average_rate)) == (height, rate):
+                if (stream.cctx.height, round(stream.average_rate)) == (height, rate):
                     return clip
         path = self.folder / f"{height}p{rate}.mp4"
         with av.open(str(path), "w") as container:
             stream = container.add_stream("libx264", rate, {"preset": "veryfast", "g": str(rate)})
-            stream.width, stream.height = height * 8 // 9 * 2, height
-            stream.codec_context.colorspace = 6  # BT.601, which PyAV converts with
+            stream.cctx.width, stream.cctx.height = height * 8 // 9 * 2, height
+            stream.cctx.colorspace = 6  # BT.601, which PyAV converts with
             for image in islice(self._images(height), 180):
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="bgr24")))
             container.mux(stream.encode())

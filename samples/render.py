@@ -36,8 +36,8 @@ def render(drive: Drive, pictograms: Path, video: Path, preset: str = "slow") ->
         container.metadata.update(creation_time=f"{START:%Y-%m-%dT%H:%M:%SZ}", comment=CREDIT)
         options = {"crf": "24", "preset": preset}
         stream = container.add_stream("libx264", Fraction(drive.rate), options)
-        stream.width, stream.height = drive.size
-        stream.codec_context.colorspace = 6  # BT.601, which the conversion from BGR uses
+        stream.cctx.width, stream.cctx.height = drive.size
+        stream.cctx.colorspace = 6  # BT.601, which the conversion from BGR uses
         for time in drive.times:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(painter.frame(time), "bgr24")))
         container.mux(stream.encode())

@@ -1,5 +1,7 @@
 """Find traffic signs in dashcam files and live streams on an ordinary CPU."""
 
+from tsdetect.version import __version__ as __version__
+
 # Lazy, so that `tsdetect --help` does not wait for numba and OpenCV.
 lazy from tsdetect.detector import Detector
 lazy from tsdetect.errors import TsdetectError
@@ -8,5 +10,4 @@ lazy from tsdetect.loop.frames import FrameResult
 lazy from tsdetect.results import Detection
 lazy from tsdetect.video.images import read_image
 
-__version__ = "0.2.0"
 __all__ = ["Detection", "Detector", "FrameResult", "TsdetectError", "detect_video", "read_image"]

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 lazy from llvmlite.binding import get_host_cpu_features
 
-import tsdetect
+from tsdetect.version import __version__
 
 # LLVM's names, since these are the instructions that numba may compile the kernels to.
 VECTOR_INSTRUCTIONS = (
@@ -50,7 +50,7 @@ def describe_machine() -> Machine:
         vector_instructions=[name for name in VECTOR_INSTRUCTIONS if features.get(name)],
         system=f"{platform.system()} {platform.machine()}",
         versions={
-            "tsdetect": tsdetect.__version__,
+            "tsdetect": __version__,
             "python": platform.python_version(),
             **{name: import_module(module).__version__ for name, module in LIBRARIES.items()},
         },

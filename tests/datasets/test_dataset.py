@@ -82,6 +82,13 @@ def test_boxes_are_read_only_when_asked_for(folder, write):
     np.testing.assert_allclose(boxes, [[10, 5, 30, 25], [50, 5, 70, 25]], atol=1e-4)
 
 
+def test_the_columns_of_classes_may_come_in_any_order(folder):
+    write_gt(folder)
+    (folder / "classes.csv").write_text("Name,Family,ID\nhalt,stop,14\n,no-entry,17\n")
+    assert labels_of(folder) == EXPECTED
+    assert read_dataset(folder, boxes=True)[0].signs[0].name == "halt"
+
+
 def test_labels_can_be_renamed_or_dropped(folder):
     write_gt(folder)
     assert labels_of(folder, renames={"14": "Halt", "17": "none"})["a.png"] == ("halt",)

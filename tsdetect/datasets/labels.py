@@ -19,6 +19,7 @@ LARGEST_TABLE_MB, LARGEST_COCO_MB = 200, 1000
 MOST_PIXELS_A_SIDE = 10**6
 # 1,024 and 1.024 are both likely pixels, whether the mark groups thousands or begins decimals.
 MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]?([.,])[0-9]{3}")
+CLASS_COLUMNS = ("id", "family", "name")
 LABEL_HEADING = re.compile(r"(labels?|class(es)?|class-?id|famil(y|ies)|signs?|tags?)-?\d*")
 YES, NO = {"1", "yes", "y", "true", "x"}, {"", "0", "no", "n", "false"}
 
@@ -54,6 +55,11 @@ def read_classes(folder: Path) -> dict[str, tuple[str, str | None]]:
     for parent in (folder, *folder.resolve().parents[:2]):
         if (parent / "classes.csv").is_file():
             rows = [[*row, "", ""] for _, row in read_table(parent / "classes.csv")]
+            headers = ([tidy(cell) for cell in row] for row in rows)
+            header = next((row for row in headers if {"id", "family"} <= set(row)), None)
+            if header:  # Its columns may come in any order.
+                columns = [header.index(key) if key in header else -1 for key in CLASS_COLUMNS]
+                rows = [[(row + [""] * len(header))[i] for i in columns] for row in rows]
             return {tidy(row[0]): (tidy(row[1]), row[2] or None) for row in rows if row[1]}
     return {}
 
@@ -143,7 +149,7 @@ class _Coco(msgspec.Struct):
 
 def read_coco(path: Path) -> Iterator[Entry]:
     try:
-        coco = msgspec.json.decode(_text(path, LARGEST_COCO_MB), type=_Coco)
+        coco = msgspec.json.decode(_text(path, LARGEST_COCO_MB), type=_Coco, strict=False)
         folder = path.parent / "images" if (path.parent / "images").is_dir() else path.parent
         images = {
             image.id: beside
@@ -154,9 +160,9 @@ def read_coco(path: Path) -> Iterator[Entry]:
         names = {category.id: category.name for category in coco.categories}
         yield from ((image, "", None) for image in images.values())
         for box in coco.annotations:
-            x, y, width, height = box.bbox
+            x, y, width, height = (_number(str(side), MOST_PIXELS_A_SIDE) for side in box.bbox)
             yield images[box.image_id], names[box.category_id], (x, y, x + width, y + height)
-    except (msgspec.MsgspecError, KeyError) as error:
+    except (msgspec.MsgspecError, KeyError, ValueError) as error:
         raise TsdetectError(f"{path}: not a valid COCO file ({error!r})") from None
 
 

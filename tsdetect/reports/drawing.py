@@ -8,7 +8,7 @@ import numpy as np
 from tsdetect.results import Detection, Evidence
 from tsdetect.stages.geometry import overlaps
 
-Colour = tuple[int, int, int]
+type Colour = tuple[int, int, int]
 
 FONT = cv2.FONT_HERSHEY_SIMPLEX
 INK: Colour = (20, 20, 20)
@@ -25,6 +25,13 @@ FAMILY_COLOURS: dict[str, Colour] = {
     "end-of-restriction": (255, 190, 130),
     "no-parking": (140, 245, 255),
     "crossing": (190, 170, 255),
+    "diamond": (255, 130, 255),
+    "regulation": (255, 255, 0),
+    "information": (130, 140, 255),
+    "direction": (0, 255, 255),
+    "plate": (175, 215, 175),
+    "marker": (255, 150, 165),
+    "other": (205, 205, 205),
 }
 GOLDEN_ANGLE_HUES = 68.754  # Of OpenCV's 180, so that consecutive words look far apart.
 
