@@ -2,6 +2,7 @@ import csv
 import json
 import shutil
 import subprocess
+from xml.etree import ElementTree
 
 import gpxpy
 import numpy as np
@@ -76,12 +77,10 @@ def test_the_three_lists_agree(tmp_path):
     ]
 
 
-def test_writing_again_drops_old_crops_and_nothing_else(tmp_path):
-    write_sign_list(tmp_path, {tmp_path: survey()})
-    (tmp_path / "crops" / "mine.jpg").touch()
-    write_sign_list(tmp_path, {tmp_path: survey(count=0)})
-    assert [path.name for path in (tmp_path / "crops").iterdir()] == ["mine.jpg"]
-    assert read_csv(tmp_path) == []
+@pytest.mark.parametrize("odd", ["\uffff", "\ufffe", "\x00\x1b\x85", "\udcff", "]]>&"])
+def test_any_file_name_gives_well_formed_gpx(tmp_path, odd):
+    write_sign_list(tmp_path, {tmp_path: survey(f"a{odd}.mp4")})
+    assert ElementTree.parse(tmp_path / "signs.gpx").findtext(".//{*}src").endswith(".mp4")
 
 
 def test_file_names_are_not_formulas(tmp_path):

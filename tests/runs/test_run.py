@@ -19,8 +19,8 @@ def workplace(tmp_path, monkeypatch):
     monkeypatch.setattr("tsdetect.survey.positions.has_exiftool", lambda: False)
 
 
-def clip(name, colour=fakes.RED):
-    return fakes.write_video(Path(name), fakes.drive(15, colour))
+def clip(name, colour=fakes.RED, frames=15):
+    return fakes.write_video(Path(name), fakes.drive(frames, colour))
 
 
 def photo(name):
@@ -89,7 +89,7 @@ def test_a_mistake_is_one_line(capsys, arguments, status, cause):
 def test_a_card_with_odd_names_strays_and_a_bad_file(capsys):
     clip("card/100/Fahrt ü [red].MP4")
     clip("card/101/Fahrt ü [red].MOV", fakes.BLUE)
-    clip("card/crops.mp4")
+    clip("card/crops.mp4", frames=16)
     photo("card/100/IMG.JPG")
     for stray in ("._a.mp4", "index.THM", "player.ts", ".trash/b.mp4"):
         Path("card", stray).parent.mkdir(exist_ok=True)
@@ -105,8 +105,8 @@ def test_a_card_with_odd_names_strays_and_a_bad_file(capsys):
 
 
 def test_names_that_look_like_a_protocol_or_are_not_text():
-    for name in ("file:a.mp4", os.fsdecode(b"caf\xe9.mp4")):
-        assert invoke("run", clip("a.mp4").rename(name)) == 0
+    for name, colour in (("file:a.mp4", fakes.RED), (os.fsdecode(b"caf\xe9.mp4"), fakes.BLUE)):
+        assert invoke("run", clip("a.mp4", colour).rename(name)) == 0
         assert len(media.log(Path("runs", Path(name).stem))) == 15
     photo(os.fsdecode(b"caf\xe9.jpg"))
     for _ in range(2):
@@ -124,7 +124,8 @@ def test_images_are_annotated_and_a_bad_one_is_told(capsys):
     lines = media.log(folder)
     assert [line["source"] for line in lines] == ["shots/a.jpg", "shots/a.png", "shots/deep/a.jpg"]
     assert (lines[0]["time"], lines[0]["detections"][0]["track"]) == (None, None)
-    assert len(list(folder.glob("annotated/**/*.jpg"))) == len(signs(folder)) == 3
+    assert len(list(folder.glob("annotated/**/*.jpg"))) == 3
+    assert [row["also_in"] for row in signs(folder)] == ["shots/a.png | shots/deep/a.jpg"]
     assert len(json.loads((folder / "dataset/annotations.json").read_text())["annotations"]) == 3
 
 
@@ -155,11 +156,11 @@ def test_a_second_run_keeps_what_was_added_or_edited(capsys):
     invoke("run", clip("a.mp4"))
     for name in ("notes.txt", "crops/mine.jpg", "signs.csv"):
         Path("runs/a", name).write_text("mine")
-    assert invoke("run", "a.mp4", "--force", "--no-video") == 0
+    assert invoke("run", "a.mp4", "--force") == 0
     for name in ("notes.txt", "crops/mine.jpg", "kept/signs.csv"):
         assert Path("runs/a", name).read_text() == "mine"
     assert "signs.csv had been edited" in capsys.readouterr().err
-    assert len(signs("runs/a")) == 1 and not Path("runs/a/annotated.mp4").exists()
+    assert len(signs("runs/a")) == 1
 
 
 def test_results_outlive_a_source_that_can_no_longer_be_read():
@@ -197,6 +198,7 @@ def test_any_change_redoes_the_work(monkeypatch, capsys, change):
         Path("runs/a/survey.msgpack").write_text("ruined")
     assert invoke("run", "a.mp4", *options) == 0
     assert "Skipped" not in capsys.readouterr().err
+    assert Path("runs/a-2").exists() == (change in ("source", "model", "every"))
     assert len(signs("runs/a")) == 1 and not Path("runs/a/kept").exists()
 
 

@@ -95,6 +95,9 @@ def card(tmp_path, monkeypatch):
     """The sign list of an unbroken run over five clips."""
     for index in range(5):
         images = [fakes.scene()] * 5 + fakes.drive(20, (fakes.RED, fakes.BLUE)[index % 2])
+        images = [image.copy() for image in images]
+        for image in images:
+            image[50:, 10 * index : 10 * index + 20] = 0
         fakes.write_video(tmp_path / "card" / f"{index}.mp4", images)
     fakes.install(monkeypatch)
     monkeypatch.chdir(tmp_path)

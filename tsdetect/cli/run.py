@@ -20,6 +20,7 @@ from tsdetect.cli.options import (
 )
 from tsdetect.cli.process import quick_start
 from tsdetect.reports.labels import LabelFormat
+lazy from tsdetect.runs.work import RunOptions
 
 
 def _seconds(text: str) -> float:
@@ -55,12 +56,18 @@ def run(
     stream: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Video stream of a file, from 0.")
     ] = None,
+    time_lapse: Annotated[
+        float | None,
+        typer.Option(
+            metavar="FACTOR", help="Real seconds in a second of video.", show_default="found"
+        ),
+    ] = None,
     only: Only = None,
     gpx: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="GPS track of the drive.")
+        Path | None, typer.Option(metavar="FILE", help="GPS track of the drive: GPX or NMEA.")
     ] = None,
     gpx_offset: Annotated[
-        float | None, _time(help="Added to the video's clock to give the track's.")
+        float | None, _time(help="Added to the camera's clock to give UTC.")
     ] = None,
     labels: Annotated[
         LabelFormat | None, typer.Option(help="Also write the detections as a data set.")
@@ -79,15 +86,15 @@ def run(
     """Detect signs in video files, images, or folders of either."""
     with quick_start():
         from tsdetect.cli.running import run_sources
-        from tsdetect.runs.surveying import Settings
 
-    settings = Settings(
+    options = RunOptions(
         video=not no_video,
         explain=explain,
         start=start or 0.0,
         end=end,
         every=every,
         stream=stream,
+        time_lapse=time_lapse,
         gpx=gpx,
         gpx_offset=gpx_offset,
         labels=labels,
@@ -106,7 +113,7 @@ def run(
         quiet=quiet,
     )
     try:
-        succeeded = run_sources(sources, out, load, settings, scheduler, quiet)
+        succeeded = run_sources(sources, out, load, options, scheduler, quiet)
     except KeyboardInterrupt:
         say(f"What was processed is in {out}. Run the same command again to finish.")
         raise

@@ -11,11 +11,13 @@ from tsdetect.detector import Detector
 from tsdetect.geo.gps import read_gpx
 from tsdetect.runs.batch import claimed, write_combined
 from tsdetect.runs.cluster import run_on_cluster
-from tsdetect.runs.job import Outcome, run_source
-from tsdetect.runs.sources import Source, find_sources
+from tsdetect.runs.job import Outcome, run_recording
+from tsdetect.runs.recordings import Recording, find_recordings
+from tsdetect.runs.sources import find_sources
 from tsdetect.runs.summary import signs_table, stages_table
-from tsdetect.runs.surveying import Settings
+from tsdetect.runs.work import RunOptions
 from tsdetect.survey.merging import Row, sign_rows
+from tsdetect.video.lapse import TimeLapse, check_time_lapse
 from tsdetect.video.reader import check_span
 
 
@@ -23,45 +25,53 @@ def run_sources(
     paths: Sequence[Path],
     out: Path,
     load: Callable[..., Detector],
-    settings: Settings,
+    options: RunOptions,
     scheduler: str | None,
     quiet: bool,
 ) -> bool:
     """Whether every input could be processed."""
-    check_span(settings.start, settings.end, settings.every)
+    check_span(options.start, options.end, options.every)
+    check_time_lapse(options.time_lapse)
     detector = load(warm=False)
-    if settings.gpx:
-        read_gpx(settings.gpx)
+    if options.gpx:
+        read_gpx(options.gpx)
     sources, errors = find_sources(paths)
-    _tell(errors, "error")
-    if not sources:
-        return False
     combined = len(sources) + len(errors) > 1
-    finished: dict[Source, Outcome] = {}
-    with claimed(sources, out, combined) as places:
+    recordings, unread = find_recordings(sources, options, detector.fingerprint)
+    errors += unread
+    _tell(errors, "error")
+    if not recordings:
+        return False
+    finished: dict[Recording, Outcome] = {}
+    with claimed(recordings, out, combined, options.force, lambda line: _tell([line])) as places:
         if not scheduler:
             warm_up(detector, quiet)
         began = time.perf_counter()
         with progress(quiet) as bars:
-            overall = bars.add_task("Sources", total=len(sources), visible=len(sources) > 1)
+            overall = bars.add_task("Sources", total=len(places), visible=len(places) > 1)
             for outcome in (
-                run_on_cluster(scheduler, places, load, detector.fingerprint, settings, say)
+                run_on_cluster(scheduler, places, load, options, say)
                 if scheduler
-                else _run_here(places, detector, settings, bars)
+                else _run_here(places, detector, options, bars)
             ):
                 record = outcome.record
-                _tell([*record.warnings, *record.position_notes, *outcome.notes], "warning")
+                if record.lapse and record.lapse.factor > 1 and not quiet:
+                    say(f"{outcome.recording.source.path}: {_described(record.lapse)}")
+                _tell([*record.warnings, *record.position_notes, *outcome.notes])
+                if outcome.survey is None:
+                    path, copies = outcome.recording.source.path, outcome.recording.copies
+                    record.errors += [f"{copy}: the same as {path}." for copy in copies]
                 _tell(record.errors, "error")
-                finished[outcome.source] = outcome
+                finished[outcome.recording] = outcome
                 bars.advance(overall)
-    outcomes = [finished[source] for source in sources]
+    outcomes = [finished[recording] for recording in recordings]
     errors += [error for outcome in outcomes for error in outcome.record.errors]
     surveys = {outcome.folder: outcome.survey for outcome in outcomes if outcome.survey}
     if not surveys:
         return False
     if combined:
-        rows, notes = write_combined(out, outcomes, errors)
-        _tell(notes, "warning")
+        out, rows, notes = write_combined(out, outcomes, errors, options.force)
+        _tell(notes)
     else:
         rows, out = sign_rows(surveys), outcomes[0].folder
     if not quiet:
@@ -71,18 +81,23 @@ def run_sources(
 
 
 def _run_here(
-    places: Mapping[Source, Path], detector: Detector, settings: Settings, bars: Progress
+    places: Mapping[Recording, Path], detector: Detector, options: RunOptions, bars: Progress
 ) -> Iterator[Outcome]:
-    def report(done: int, expected: int | None) -> None:
+    def show(done: int, expected: int | None) -> None:
         bars.update(task, completed=done, total=expected and max(expected, done))
 
-    for source, folder in places.items():
-        task = bars.add_task(printable(source.name), total=None)
-        yield run_source(source, folder, detector, settings, report)
+    for recording, folder in places.items():
+        task = bars.add_task(printable(recording.source.name), total=None)
+        yield run_recording(recording, folder, detector, options, show)
         bars.remove_task(task)
 
 
-def _tell(lines: Sequence[str], kind: str) -> None:
+def _described(lapse: TimeLapse) -> str:
+    about = "roughly " if lapse.witness == "picture" else ""
+    return f"time-lapse of {about}{lapse.factor:.4g}x (from the {lapse.witness})"
+
+
+def _tell(lines: Sequence[str], kind: str = "warning") -> None:
     for line in lines:
         say(f"{kind}: {line}", style="red" if kind == "error" else "yellow")
 
@@ -91,7 +106,7 @@ def _summarise(
     rows: Sequence[Row], outcomes: Sequence[Outcome], errors: Sequence[str], seconds: float
 ) -> None:
     if rows:
-        one_video = len(outcomes) == 1 and not outcomes[0].source.images
+        one_video = len(outcomes) == 1 and not outcomes[0].recording.source.images
         console().print(signs_table(rows, one_video))
     fresh = [outcome.record for outcome in outcomes if outcome.survey and not outcome.skipped]
     line = f"{_count(len(rows), 'sign')} found."
@@ -101,6 +116,8 @@ def _summarise(
     say(line, style="bold")
     if skipped := sum(outcome.skipped for outcome in outcomes):
         say(f"Skipped {_count(skipped, 'source')} finished earlier (--force redoes them).")
+    if copies := sum(len(outcome.recording.copies) for outcome in outcomes if outcome.survey):
+        say(f"Passed over {_count(copies, 'file')} with the same content as another.")
     if damaged := sum(bool(outcome.record.warnings) for outcome in outcomes):
         say(f"{_count(damaged, 'source')} had damaged or missing frames; see above.", "yellow")
     if errors:

@@ -7,8 +7,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+lazy import gpxpy.gpx
+
+from tsdetect.reports.gallery import gallery_page
 from tsdetect.reports.osm import osm_tags
 from tsdetect.survey.merging import Row, sign_rows
+from tsdetect.survey.sharing import shareable
 from tsdetect.survey.stored import Survey
 
 COLUMNS = (
@@ -18,22 +22,23 @@ COLUMNS = (
 DECIMALS = {"score": 3, "first_time": 3, "best_time": 3, "last_time": 3}
 DECIMALS |= {"latitude": 7, "longitude": 7, "heading": 1}
 POSITION_MEANING = "Positions and headings are the camera's at each sign's last sighting."
-CROP_NAME = re.compile(r"sign-\d{5,}\.jpg")
-UNPRINTABLE = re.compile("[\x00-\x1f\ud800-\udfff]")
+UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")  # XML allows few of these
 
 
 def write_sign_list(out: Path, surveys: Mapping[Path, Survey]) -> list[Row]:
     """Write the list of one or many sources, each given under its own output folder."""
-    from tsdetect.reports.gallery import gallery_page
-
     rows = sign_rows(surveys)
     records = [_record(row) for row in rows]
-    _write_crops(out, rows, records)
+    (out / "crops").mkdir(parents=True, exist_ok=True)
+    for row, record in zip(rows, records, strict=True):
+        (out / record["crop"]).write_bytes(row.sign.picture)
     _write_csv(out / "signs.csv", records)
     placed = [pair for pair in zip(rows, records, strict=True) if pair[0].sign.latitude is not None]
     (out / "signs.geojson").write_text(_geojson(placed), encoding="utf-8")
     (out / "signs.gpx").write_text(_gpx(placed), encoding="utf-8")
-    page = gallery_page(out, rows, records, list(surveys.values()))
+    sources = list(surveys.values())
+    title = Path(_shown(sources[0].source)).name if len(sources) == 1 else f"{len(sources)} sources"
+    page = gallery_page(out, title, rows, records, sources)
     (out / "report.html").write_text(page, encoding="utf-8", errors="replace")
     return rows
 
@@ -41,9 +46,9 @@ def write_sign_list(out: Path, surveys: Mapping[Path, Survey]) -> list[Row]:
 def _record(row: Row) -> dict[str, Any]:
     own: dict[str, Any] = {
         "id": row.id,
-        "source": UNPRINTABLE.sub("?", row.source),
+        "source": _shown(row.source),
         "crop": f"crops/sign-{row.id:05d}.jpg",
-        "also_in": UNPRINTABLE.sub("?", " | ".join(row.also_in)) or None,
+        "also_in": " | ".join(map(_shown, row.also_in)) or None,
         "osm_tags": " ".join(map("=".join, osm_tags(row.sign).items())) or None,
     }
     record = {key: own[key] if key in own else getattr(row.sign, key) for key in COLUMNS}
@@ -53,13 +58,8 @@ def _record(row: Row) -> dict[str, Any]:
     return record
 
 
-def _write_crops(out: Path, rows: list[Row], records: list[dict[str, Any]]) -> None:
-    (out / "crops").mkdir(parents=True, exist_ok=True)
-    for earlier in (out / "crops").iterdir():
-        if CROP_NAME.fullmatch(earlier.name):
-            earlier.unlink()
-    for row, record in zip(rows, records, strict=True):
-        (out / record["crop"]).write_bytes(row.sign.picture)
+def _shown(path: str) -> str:
+    return UNPRINTABLE.sub("?", shareable(path))
 
 
 def _write_csv(path: Path, records: list[dict[str, Any]]) -> None:
@@ -91,8 +91,6 @@ def _geojson(placed: list[tuple[Row, dict[str, Any]]]) -> str:
 
 
 def _gpx(placed: list[tuple[Row, dict[str, Any]]]) -> str:
-    import gpxpy.gpx
-
     gpx = gpxpy.gpx.GPX()
     gpx.creator, gpx.description = "tsdetect", POSITION_MEANING
     for row, record in placed:

@@ -22,7 +22,11 @@ ROUTE_POINTS = 50_000
 
 
 def gallery_page(
-    out: Path, rows: Sequence[Row], records: Sequence[dict[str, Any]], surveys: Sequence[Survey]
+    out: Path,
+    title: str,
+    rows: Sequence[Row],
+    records: Sequence[dict[str, Any]],
+    surveys: Sequence[Survey],
 ) -> str:
     @functools.cache
     def video_link(folder: Path) -> str | None:
@@ -43,7 +47,6 @@ def gallery_page(
         }
         for row, record in zip(rows, records, strict=True)
     ]
-    title = Path(surveys[0].source).name if len(surveys) == 1 else f"{len(surveys)} sources"
     return render_page("signs.html", title=title, data={"signs": signs, "routes": _routes(surveys)})
 
 

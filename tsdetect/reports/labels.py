@@ -4,12 +4,14 @@ import json
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:  # The command line imports LabelFormat, and must start quickly.
-    import numpy as np
+# The command line imports LabelFormat, and must start quickly.
+lazy import numpy as np
+lazy import yaml
 
-    from tsdetect.results import Detection
+lazy from tsdetect.results import Detection
+lazy from tsdetect.tracking.signs import to_jpeg
 
 DESCRIPTION = "Traffic signs, model-labelled by tsdetect"
 
@@ -31,9 +33,7 @@ class LabelWriter:
         if self._format is LabelFormat.yolo:
             (folder / "labels").mkdir(exist_ok=True)
 
-    def add(self, image: "np.ndarray", name: str | Path, detections: Sequence["Detection"]) -> None:
-        from tsdetect.tracking.signs import to_jpeg
-
+    def add(self, image: np.ndarray, name: str | Path, detections: Sequence[Detection]) -> None:
         stem = self._unique_stem(Path(name))
         (self._folder / "images" / f"{stem}.jpg").write_bytes(to_jpeg(image, quality=95))
         height, width = image.shape[:2]
@@ -68,8 +68,6 @@ class LabelWriter:
 
     def close(self) -> None:
         if self._format is LabelFormat.yolo:
-            import yaml
-
             index = {"train": "images", "val": "images", "names": dict(enumerate(self._families))}
             (self._folder / "data.yaml").write_text(f"# {DESCRIPTION}\n{yaml.safe_dump(index)}")
             return

@@ -1,39 +1,58 @@
-"""Many sources into one output folder, with one list of all their signs."""
+"""Many recordings into one output folder, with one list of all their signs."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
-from tsdetect.errors import UsageError
+from msgspec.structs import replace
+
+from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.reports.exports import write_sign_list
 from tsdetect.runs import folders
 from tsdetect.runs.folders import LIST_FILES, Record, read_record, write_record
 from tsdetect.runs.job import Outcome
-from tsdetect.runs.sources import Source
-from tsdetect.survey.merging import Row
+from tsdetect.runs.recordings import Recording, digest
+from tsdetect.runs.work import Work
+from tsdetect.survey.merging import Row, sign_rows
 
 
 @contextmanager
-def claimed(sources: Sequence[Source], out: Path, combined: bool) -> Iterator[dict[Source, Path]]:
-    """A folder for each source: the one it had before, or a new one, given up if left unused."""
+def claimed(
+    recordings: Sequence[Recording],
+    out: Path,
+    combined: bool,
+    force: bool,
+    warn: Callable[[str], None],
+) -> Iterator[dict[Recording, Path]]:
+    """A folder for each: one that has its results, one whose results it outdoes, or a new one,
+    given up if left unused."""
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file. Name a folder.")
     out.mkdir(parents=True, exist_ok=True)
     if combined:
         _claim_list(out)
-    records = {folder: read_record(folder) for folder in sorted(out.iterdir(), reverse=True)}
-    earlier = {
-        record.source: folder
-        for folder, record in records.items()
-        # A live recording has no key, and cannot be made again.
-        if record and (record.detection_key or record.files == {})
-    }
-    places: dict[Source, Path] = {}
+    earlier: dict[str, dict[Path, Record]] = defaultdict(dict)
+    for folder in sorted(out.iterdir()):
+        try:
+            if (record := read_record(folder)) and record.work:
+                earlier[record.work.recording][folder] = record
+        except TsdetectError as newer:
+            warn(f"{newer} Its folder is left as it is.")
+    places: dict[Recording, Path] = {}
     try:
-        for source in sources:
-            places[source] = earlier.get(source.identity) or folders.claim_folder(
-                out, source.name, source.identity
+        for recording in recordings:
+            source, work = recording.source, recording.work
+            own = earlier[work.recording].items()
+            fit = [f for f, record in own if not force and folders.has_results(f, record, work)]
+            fit += [f for f, record in own if folders.may_replace(record, work, force)]
+            place = (
+                fit[0] if fit else folders.claim_folder(out, source.name, str(source.path), work)
             )
+            places[recording] = place
+            if own and not fit:
+                warn(f"{source.path}: {next(iter(own))[0]} is kept, and this run goes to {place}")
         yield places
     finally:
         for folder in places.values():
@@ -41,16 +60,57 @@ def claimed(sources: Sequence[Source], out: Path, combined: bool) -> Iterator[di
 
 
 def write_combined(
-    out: Path, outcomes: Sequence[Outcome], errors: Sequence[str]
-) -> tuple[list[Row], list[str]]:
-    """The list and report of every source that finished, and what the user should be told."""
-    notes = folders.clear(out, read_record(out) or Record("", files={}), LIST_FILES)
+    out: Path, outcomes: Sequence[Outcome], errors: Sequence[str], force: bool
+) -> tuple[Path, list[Row], list[str]]:
+    """Where the list and report of all the recordings are, its rows, and what to tell the user."""
+    done = [outcome for outcome in outcomes if outcome.survey]
+    surveys = {outcome.folder: outcome.survey for outcome in done if outcome.survey}
     record = Record("", errors=list(errors), frames=sum(one.record.frames for one in outcomes))
-    write_record(out, record)
-    rows = write_sign_list(out, {one.folder: one.survey for one in outcomes if one.survey})
-    record.files, record.finished = folders.checksums(out, LIST_FILES), True
-    write_record(out, record)
-    return rows, notes
+    # The list is the same whichever pictures were written beside it.
+    record.listed = [
+        replace(one.record.work, outputs=frozenset()) for one in done if one.record.work
+    ]
+    record.position_key = digest([(one.folder.name, one.record.position_key) for one in done])
+    place, earlier = _list_folder(out, record.listed, force)
+    notes = [f"{out} keeps its earlier sign list; this one is in {place}"] * (place != out)
+    if (
+        earlier.finished
+        and all(one.skipped for one in done)
+        and (earlier.position_key, earlier.listed) == (record.position_key, record.listed)
+        and not folders.has_lost(place, earlier, of_list=True)
+    ):
+        write_record(place, replace(record, finished=True, files=earlier.files))
+        return place, sign_rows(surveys), notes
+    write_record(place, replace(earlier, finished=False))
+    notes += folders.clear(place, earlier, LIST_FILES)
+    try:
+        rows = write_sign_list(place, surveys)
+        record.finished = True
+    finally:
+        record.files = folders.checksums(place, LIST_FILES)
+        write_record(place, record)
+    return place, rows, notes
+
+
+def _list_folder(out: Path, listed: Sequence[Work], force: bool) -> tuple[Path, Record]:
+    """The first of `out`, `out/list-2`... whose list holds nothing that the new one lacks."""
+    new = {work.recording: work for work in listed}
+    for number in count(1):
+        place = out if number == 1 else out / f"list-{number}"
+        if folders.is_free(place):
+            break
+        with suppress(TsdetectError):
+            earlier = read_record(place)
+            if (
+                earlier
+                and earlier.listed is not None
+                and all(
+                    work.recording in new and new[work.recording].covers(work, force)
+                    for work in earlier.listed
+                )
+            ):
+                return place, earlier
+    return place, Record("", listed=[])
 
 
 def _claim_list(out: Path) -> None:
@@ -61,6 +121,4 @@ def _claim_list(out: Path) -> None:
                 f"{out / next(iter(foreign))} would be overwritten by the combined sign list. "
                 "Move it, or choose another --out."
             )
-        record = Record("", files={})
-    record.finished = False
-    write_record(out, record)
+        write_record(out, Record("", listed=[]))

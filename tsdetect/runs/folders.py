@@ -1,18 +1,21 @@
 """Which output folders and files are tsdetect's own, and whether their run finished.
 
-Nothing is overwritten or deleted in a folder unless its `run.json` says that tsdetect wrote it,
-and a file that was edited since is moved aside.
+A file is deleted only if its folder's `run.json` has its checksum. Any other is moved aside.
 """
 
 import json
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import msgspec
 
 from tsdetect.machine import Machine
+from tsdetect.runs.work import Work
+from tsdetect.survey.sharing import shareable
+from tsdetect.survey.stored import SURVEY_FILE, Fields, upgraded
+from tsdetect.video.lapse import TimeLapse
 
 RECORD = "run.json"
 LOCK = ".lock"
@@ -22,28 +25,28 @@ PICTURES = "annotated"
 DATASET = "dataset"
 CROPS = "crops"
 KEPT = "kept"
-FORMAT = 1
+UNFINISHED = "unfinished"
+FORMAT = 2
 
 # Patterns for all that a run writes beside its record.
 LIST_FILES = ("signs.csv", "signs.geojson", "signs.gpx", "report.html", f"{CROPS}/sign-[0-9]*.jpg")
 DATASET_FILES = ("images/*.jpg", "labels/*.txt", "annotations.json", "data.yaml")
 FRAME_FILES = (LOG, VIDEO, f"{PICTURES}/**/*.jpg", *(f"{DATASET}/{one}" for one in DATASET_FILES))
-CHECKED_BYTES = 1 << 24
 
 
 class Record(msgspec.Struct, tag_field="written_by", tag="tsdetect"):
-    """`run.json`. `source` is empty for the folder of a combined list.
+    """`run.json`, of one source's `work` or, if `source` is empty, of a list of those `listed`.
 
-    The keys are digests of everything that decides the detections and the positions. `stage_ms`
-    sums each stage over all frames, which took `seconds`.
-    `files` has a checksum for each file written, and is None
-    until the run has closed them.
+    `position_key` is a digest of all that decides the positions. `stage_ms` sums each stage over
+    all frames, which took `seconds`. `files` has a checksum for each file that was closed.
     """
 
     source: str
     format: int = FORMAT
     finished: bool = False
-    detection_key: str = ""
+    work: Work | None = None
+    listed: list[Work] | None = None
+    lapse: TimeLapse | None = None
     position_key: str = ""
     frames: int = 0
     seconds: float = 0.0
@@ -52,33 +55,70 @@ class Record(msgspec.Struct, tag_field="written_by", tag="tsdetect"):
     warnings: list[str] = []
     position_notes: list[str] = []
     errors: list[str] = []
-    files: dict[str, str] | None = None
+    files: dict[str, str] = {}
 
 
 def read_record(folder: Path) -> Record | None:
-    """None unless tsdetect wrote `folder`, in a format that this release knows."""
+    """None unless tsdetect wrote `folder`. Raises if a newer release did."""
     try:
         fields = json.loads((folder / RECORD).read_bytes())
-        record = msgspec.convert(fields, Record)
-    except (OSError, ValueError, msgspec.ValidationError):
+        if fields["written_by"] != "tsdetect":
+            return None
+        return msgspec.convert(upgraded(fields, "format", [_from_1], folder / RECORD), Record)
+    except OSError, ValueError, LookupError, TypeError, msgspec.ValidationError:
         return None
-    return record if "written_by" in fields and record.format <= FORMAT else None
+
+
+def _from_1(fields: Fields) -> None:
+    """It knew a recording only by its path. With no `work`, nothing can take its place."""
+    fields["files"] = fields["files"] or {}
 
 
 def write_record(folder: Path, record: Record) -> None:
+    fields = msgspec.to_builtins(record) | {"source": shareable(record.source)}
+    for lines in ("warnings", "position_notes", "errors"):
+        fields[lines] = [shareable(line) for line in fields[lines]]
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f".{RECORD}"
-    draft.write_text(json.dumps(msgspec.to_builtins(record), indent=2) + "\n")
+    draft.write_text(json.dumps(fields, indent=2) + "\n")
     draft.replace(folder / RECORD)
 
 
-def claim_folder(out: Path, name: str, source: str) -> Path:
+def has_results(folder: Path, record: Record, wanted: Work) -> bool:
+    """Whether `wanted` was finished here, and its files are still there."""
+    return (
+        record.finished
+        and not record.errors
+        and record.work is not None
+        and record.work.gives(wanted)
+        and not has_lost(folder, record, of_list=False)
+        and record.files.get(SURVEY_FILE) == _checksum(folder / SURVEY_FILE)
+    )
+
+
+def may_replace(record: Record, wanted: Work, force: bool) -> bool:
+    if record.work is None:
+        return False
+    return wanted.covers(record.work, force) if record.finished else wanted.spans(record.work)
+
+
+def has_lost(folder: Path, record: Record, of_list: bool) -> bool:
+    """Whether a file of the sign list, or else of the frames, is gone or was left empty."""
+    paths = (
+        folder / name
+        for name, checksum in record.files.items()
+        if _is_among(name, LIST_FILES) == of_list and not checksum.startswith("0:")
+    )
+    return not all(path.exists() and path.stat().st_size for path in paths)
+
+
+def claim_folder(out: Path, name: str, source: str, work: Work | None = None) -> Path:
     """Mark as this source's the first of `out/name`, `out/name-2`... that holds nothing."""
     reserved = {RECORD, CROPS, KEPT, *LIST_FILES}
     for folder in _numbered(out / name):
-        if folder.name.lower() not in reserved and _is_free(folder):
+        if folder.name.lower() not in reserved and is_free(folder):
             break
-    write_record(folder, Record(source, files={}))
+    write_record(folder, Record(source, work=work))
     return folder
 
 
@@ -104,23 +144,31 @@ def clear(folder: Path, record: Record, patterns: Sequence[str]) -> list[str]:
     kept = next(place for place in _numbered(folder / KEPT) if not place.exists())
     moved = []
     for name, path in matching(folder, patterns).items():
-        if record.files is None or record.files.get(name) == _checksum(path):
+        if record.files.get(name) == _checksum(path):
             path.unlink()
         else:
             (kept / name).parent.mkdir(parents=True, exist_ok=True)
             path.rename(kept / name)
             moved.append(name)
+    record.files = {n: value for n, value in record.files.items() if not _is_among(n, patterns)}
     if not moved:
         return []
     more = f" and {len(moved) - 1} more" if len(moved) > 1 else ""
-    return [f"{moved[0]}{more} had been edited or added since the last run; moved to {kept}"]
+    return [f"{moved[0]}{more} had been edited, added or left unfinished; moved to {kept}"]
+
+
+def _is_among(name: str, patterns: Sequence[str]) -> bool:
+    return any(map(PurePosixPath(name).full_match, patterns))
 
 
 def _checksum(path: Path) -> str:
     if not path.is_file():
         return "not a file"
+    crc = 0
     with path.open("rb") as file:
-        return f"{path.stat().st_size}:{zlib.crc32(file.read(CHECKED_BYTES)):08x}"
+        while block := file.read(1 << 20):
+            crc = zlib.crc32(block, crc)
+        return f"{file.tell()}:{crc:08x}"
 
 
 def _numbered(path: Path) -> Iterator[Path]:
@@ -128,7 +176,7 @@ def _numbered(path: Path) -> Iterator[Path]:
     yield from (path.with_name(f"{path.name}-{number}") for number in count(2))
 
 
-def _is_free(folder: Path) -> bool:
+def is_free(folder: Path) -> bool:
     if not folder.is_dir():
         return not folder.exists() and not folder.is_symlink()
     return all(path.name in (f".{RECORD}", LOCK) for path in folder.iterdir())

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from tsdetect.loop.frames import FrameResult
@@ -9,6 +10,7 @@ from tsdetect.machine import describe_machine
 from tsdetect.reports.drawing import annotate
 from tsdetect.results import timed
 from tsdetect.runs.folders import LOG, VIDEO, Record
+from tsdetect.survey.sharing import shareable
 from tsdetect.video.reader import VideoReader
 from tsdetect.video.writer import VideoWriter
 
@@ -56,7 +58,8 @@ class Recorder:
                     draw(result, self._explain)
                 with timed(result.latency_ms, "encode"):
                     self._writer.write(result.image, result.time)
-        self._write_line(f"{result.to_json()}\n".encode())
+        line = replace(result, source=shareable(result.source)).to_json()
+        self._write_line(f"{line}\n".encode())
         self.frames += 1
         for stage, ms in result.latency_ms.items():
             self.stage_ms[stage] += ms

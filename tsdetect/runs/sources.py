@@ -1,6 +1,7 @@
 """From the paths that a user names to the videos and sets of images in them."""
 
-import hashlib
+import os
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,67 +9,90 @@ from pathlib import Path
 
 from tsdetect.errors import TsdetectError
 from tsdetect.runs.folders import CROPS, KEPT, read_record
+from tsdetect.survey.sharing import shareable
 from tsdetect.video.images import IMAGE_SUFFIXES, find_files
 from tsdetect.video.reader import VIDEO_SUFFIXES
 
 # Phones write these. They cannot be read, and the user should hear of it.
 PHOTO_SUFFIXES = IMAGE_SUFFIXES | {".heic", ".heif"}
+SPHERICAL_SUFFIXES = {".360", ".insv", ".insp", ".osv"}
+PREVIEW_SUFFIXES = {".lrv", ".lrf"}
+SYSTEM_FOLDERS = {"$recycle.bin", "recycler", "recycled", "#recycle", "@eadir", "lost+found"}
+SYSTEM_FOLDERS |= {"system volume information"}
+LONGEST_NAME = 200  # bytes, leaving room for a number
 
 
 @dataclass(frozen=True)
 class Source:
-    """What gets one output folder: a video, or the `images` at or below `path`.
-
-    `identity` is the same however the path is spelt, and tells sources of one name apart.
-    """
+    """A video, or the `images` at or below `path`."""
 
     path: Path
-    name: str
-    identity: str
     images: tuple[Path, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """For its output folder."""
+        if self.images and self.images != (self.path,):
+            name = Path(shareable(str(self.path.resolve()))).name.strip("~") or "images"
+        else:
+            name = self.path.stem.strip(". ") or "video"
+        while len(os.fsencode(name)) > LONGEST_NAME:
+            name = name[:-1]
+        return name
 
 
 def find_sources(paths: Sequence[Path]) -> tuple[list[Source], list[str]]:
-    """The sources, each once, and a line for each path that gives none."""
-    sources, errors = [], []
+    """The sources, each once, and a line for each file or folder that is not read."""
+    sources: list[Source] = []
+    errors: list[str] = []
     loose_images: dict[Path, list[Path]] = defaultdict(list)
     for path in paths:
         try:
             if path.is_dir():
-                sources += _in_folder(path)
+                sources += _in_folder(path, errors)
             elif not path.is_file():
                 raise TsdetectError(_not_a_file(path))
             elif path.suffix.lower() in PHOTO_SUFFIXES:
                 loose_images[path.parent].append(path)
             else:
-                sources.append(_single(path))
+                sources.append(Source(path))
         except TsdetectError as error:
             errors.append(str(error))
         except OSError as error:
             errors.append(f"{path}: {error.strerror}.")
     for parent, named in loose_images.items():
         images = tuple(sorted(set(named)))
-        if len(images) == 1:
-            sources.append(_single(images[0], images))
-        else:
-            choice = digest([image.name for image in images])
-            sources.append(_image_set(parent, images, f" (selection {choice})"))
-    return list({source.identity: source for source in sources}.values()), errors
+        sources.append(Source(images[0] if len(images) == 1 else parent, images))
+    once = {tuple(map(os.path.realpath, one.images or [one.path])): one for one in sources}
+    return list(once.values()), errors
 
 
-def digest(*values: object) -> str:
-    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
-
-
-def _in_folder(folder: Path) -> list[Source]:
-    files = find_files(folder, VIDEO_SUFFIXES | PHOTO_SUFFIXES, skip=_is_output)
-    images = tuple(path for path in files if path.suffix.lower() in PHOTO_SUFFIXES)
-    sources = [_single(path) for path in files if _is_video(path)]
+def _in_folder(folder: Path, errors: list[str]) -> list[Source]:
+    known = VIDEO_SUFFIXES | PHOTO_SUFFIXES | SPHERICAL_SUFFIXES | PREVIEW_SUFFIXES
+    told = len(errors)
+    files = find_files(folder, known, _is_passed_over, errors.append)
+    originals = {_take(p) for p in files if p.suffix.lower() in VIDEO_SUFFIXES | SPHERICAL_SUFFIXES}
+    sources, images = [], []
+    for path in files:
+        suffix = path.suffix.lower()
+        if suffix in SPHERICAL_SUFFIXES:
+            errors.append(f"{path}: 360-degree footage is not read. Export a flat forward view.")
+        elif not path.is_file():
+            errors.append(f"{path}: not a file that can be opened.")
+        elif suffix in PHOTO_SUFFIXES:
+            images.append(path)
+        elif _take(path) not in originals if suffix in PREVIEW_SUFFIXES else _is_video(path):
+            sources.append(Source(path))
     if images:
-        sources.append(_image_set(folder, images))
-    if not sources:
+        sources.append(Source(folder, tuple(images)))
+    if not sources and len(errors) == told:
         raise TsdetectError(f"{folder}: no videos or images in this folder or below it.")
     return sources
+
+
+def _take(path: Path) -> tuple[Path, str]:
+    """What a video's name shares with its preview's: GX010042.MP4 and GL010042.LRV."""
+    return path.parent, (re.findall(r"\d+", path.stem) or [path.stem])[-1]
 
 
 def _is_video(path: Path) -> bool:
@@ -82,20 +106,15 @@ def _is_video(path: Path) -> bool:
     return not opening or b"\0" in opening
 
 
-def _is_output(folder: Path) -> bool:
-    if folder.name.partition("-")[0] in (CROPS, KEPT) and read_record(folder.parent):
+def _is_passed_over(folder: Path) -> bool:
+    """A recycle bin or the like, or tsdetect's own results."""
+    try:
+        if folder.name.partition("-")[0] in (CROPS, KEPT) and read_record(folder.parent):
+            return True
+        record = read_record(folder)
+    except TsdetectError:  # A newer release wrote it.
         return True
-    record = read_record(folder)
-    return record is not None and bool(record.source)
-
-
-def _single(path: Path, images: tuple[Path, ...] = ()) -> Source:
-    return Source(path, path.stem.strip(". ") or "video", str(path.resolve()), images)
-
-
-def _image_set(folder: Path, images: tuple[Path, ...], selection: str = "") -> Source:
-    resolved = folder.resolve()
-    return Source(folder, resolved.name or "images", f"{resolved}{selection}", images)
+    return folder.name.lower() in SYSTEM_FOLDERS or bool(record and record.source)
 
 
 def _not_a_file(path: Path) -> str:

@@ -3,65 +3,54 @@
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 from tsdetect.detector import Detector
 from tsdetect.errors import TsdetectError
 from tsdetect.loop.frames import FrameResult, process
-from tsdetect.machine import describe_machine
 from tsdetect.parallel import ordered_map
-from tsdetect.reports.labels import LabelFormat, LabelWriter
+from tsdetect.reports.labels import LabelWriter
 from tsdetect.results import timed
 from tsdetect.runs.folders import DATASET, PICTURES, Record
 from tsdetect.runs.recorder import Recorder, draw
 from tsdetect.runs.sources import Source
+from tsdetect.runs.work import RunOptions
 from tsdetect.survey.stored import Survey
 from tsdetect.tracking.signs import still_signs, to_jpeg
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.frame import Frame
 from tsdetect.video.images import read_image
+from tsdetect.video.lapse import TimeLapse, find_time_lapse
 from tsdetect.video.reader import VideoReader
 
 # Called with the number of frames done and the number expected, if that is known.
-Report = Callable[[int, int | None], None]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The options of `run` that are not the detector's. Relative paths start at `base`."""
-
-    video: bool = True
-    explain: bool = False
-    start: float = 0.0
-    end: float | None = None
-    every: int = 1
-    stream: int | None = None
-    gpx: Path | None = None
-    gpx_offset: float | None = None
-    labels: LabelFormat | None = None
-    force: bool = False
-    base: Path = Path()
+type OnProgress = Callable[[int, int | None], None]
 
 
 class Surveyor:
     """Fills `survey` and `record`, which hold what was done even if `run` is cut short."""
 
     def __init__(
-        self, source: Source, detector: Detector, settings: Settings, record: Record
+        self, source: Source, detector: Detector, options: RunOptions, record: Record
     ) -> None:
-        self._source, self._detector, self._settings = source, detector, settings
+        self._source, self._detector, self._options = source, detector, options
         self._record = record
         self._tracker = Tracker()
+        self.has_begun = False
         self.survey = Survey(source=str(source.path), signs=[], stills=bool(source.images))
 
-    def run(self, folder: Path, make_way: Callable[[], None], report: Report) -> None:
+    def run(self, folder: Path, make_way: Callable[[], None], on_progress: OnProgress) -> None:
         """`make_way` is called before the first write, once the source has given a frame."""
-        settings, threads = self._settings, self._detector.threads
+        options, threads = self._options, self._detector.threads
         began = time.perf_counter()
         with ExitStack() as resources:
             reader = None if self._source.images else resources.enter_context(self._open_video())
+            if reader is not None:
+                given = options.time_lapse and TimeLapse(options.time_lapse, "option")
+                lapse = given or find_time_lapse(reader.path, options.stream)
+                self.survey.lapse = self._record.lapse = lapse
+                self._tracker = Tracker(lapse.factor)
             frames = self._stills() if reader is None else self._named(reader)
             results = resources.enter_context(
                 closing(process(frames, self._detector, self._tracker))
@@ -70,25 +59,28 @@ class Surveyor:
             if first is None:
                 raise TsdetectError(self._record.errors.pop())
             make_way()
+            self.has_begun = True
             recorder = Recorder(
                 folder,
-                video=settings.video and reader is not None,
-                explain=settings.explain,
+                video=options.video and reader is not None,
+                explain=options.explain,
                 reader=reader,
                 threads=threads,
             )
             resources.enter_context(recorder)
             resources.callback(self._conclude, recorder, began)
-            finished: Iterator[FrameResult] = chain([first], results)
-            if settings.labels:
-                labels = LabelWriter(folder / DATASET, settings.labels, self._detector.families)
+            finished: Iterator[FrameResult] = map(self._noted, chain([first], results))
+            if options.labels:
+                labels = LabelWriter(folder / DATASET, options.labels, self._detector.families)
                 finished = self._labelled(finished, resources.enter_context(closing(labels)))
             if reader is None:
                 saved = self._saved(finished, folder / PICTURES)
                 finished = resources.enter_context(closing(saved))
             for result in finished:
                 recorder.add(result)
-                report(recorder.frames, reader.expected_frames if reader else len(self._images))
+                on_progress(
+                    recorder.frames, reader.expected_frames if reader else len(self._images)
+                )
             if reader is not None:
                 self._record.warnings = [f"{self._source.path}: {one}" for one in reader.warnings]
 
@@ -97,13 +89,13 @@ class Surveyor:
         return self._source.images
 
     def _open_video(self) -> VideoReader:
-        settings = self._settings
+        options = self._options
         return VideoReader(
-            settings.base / self._source.path,
-            start=settings.start,
-            end=settings.end,
-            every=settings.every,
-            stream=settings.stream,
+            options.base / self._source.path,
+            start=options.start,
+            end=options.end,
+            every=options.every,
+            stream=options.stream,
             threads=self._detector.threads,
         )
 
@@ -117,7 +109,7 @@ class Surveyor:
             path, latency_ms = self._images[index], dict[str, float]()
             try:
                 with timed(latency_ms, "decode"):
-                    image = read_image(self._settings.base / path)
+                    image = read_image(self._options.base / path)
             except TsdetectError as error:
                 return str(error)
             frame = Frame(image, index, None, str(path), latency_ms["decode"])
@@ -130,6 +122,17 @@ class Surveyor:
             else:
                 yield still
 
+    def _noted(self, result: FrameResult) -> FrameResult:
+        """Enter a frame in the survey, before anything is drawn on it."""
+        survey, found = self.survey, result.detections
+        if result.time is None:
+            boxes = enumerate((one.box for one in found), len(survey.signs))
+            survey.footage.add(result.image, result.index, boxes)
+            survey.signs += still_signs(result.image, result.source, found)
+        else:
+            survey.footage.add(result.image, result.time, ((d.track or 0, d.box) for d in found))
+        return result
+
     def _labelled(
         self, results: Iterator[FrameResult], labels: LabelWriter
     ) -> Iterator[FrameResult]:
@@ -140,26 +143,19 @@ class Surveyor:
                 labels.add(result.image, f"frame-{result.index:06d}", result.detections)
             yield result
 
-    def _saved(
-        self, stills: Iterator[FrameResult], folder: Path
-    ) -> Generator[FrameResult, None, None]:
-        def listed(result: FrameResult) -> FrameResult:
-            self.survey.signs += still_signs(result.image, result.source, result.detections)
-            return result
-
+    def _saved(self, stills: Iterator[FrameResult], folder: Path) -> Generator[FrameResult]:
         def save(result: FrameResult) -> FrameResult:
             path = folder / self._relative(result)
             if path.suffix != ".jpg":  # a.png and a.jpg must not share a picture.
                 path = path.with_name(f"{path.name}.jpg")
-            draw(result, self._settings.explain)
+            draw(result, self._options.explain)
             with timed(result.latency_ms, "encode"):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(to_jpeg(result.image, quality=90))
             return result
 
-        stills = map(listed, stills)
         yield from (
-            ordered_map(save, stills, self._detector.threads) if self._settings.video else stills
+            ordered_map(save, stills, self._detector.threads) if self._options.video else stills
         )
 
     def _relative(self, still: FrameResult) -> Path:
@@ -167,10 +163,8 @@ class Surveyor:
         return Path(path.name) if path == self._source.path else path.relative_to(self._source.path)
 
     def _conclude(self, recorder: Recorder, began: float) -> None:
-        self._record.seconds = round(time.perf_counter() - began, 4)
-        self._record.machine = describe_machine()
-        self._record.frames = recorder.frames
-        self._record.stage_ms = {stage: round(ms, 3) for stage, ms in recorder.stage_ms.items()}
+        recorder.fill(self._record, time.perf_counter() - began)
         if not self._images:
             self.survey.signs = self._tracker.finish()
+            self.survey.footage.keep_only([sign.track or 0 for sign in self.survey.signs])
             self.survey.start, self.survey.end = recorder.first_time, recorder.last_time

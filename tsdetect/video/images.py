@@ -1,12 +1,12 @@
 """Still images, and finding media in folders."""
 
 import os
-import warnings
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 import cv2
 import numpy as np
+lazy from PIL import Image
 
 from tsdetect.errors import TsdetectError
 from tsdetect.video.frame import MAX_PIXELS, check_size
@@ -16,13 +16,9 @@ IMAGE_SUFFIXES = frozenset(
 )
 MAX_IMAGE_PIXELS = 2 * MAX_PIXELS
 
-warnings.filterwarnings("ignore", "Image size .* could be decompression bomb")  # We have a limit.
-
 
 def read_image(path: str | Path) -> np.ndarray:
     """The image as 8-bit BGR, turned upright by its EXIF orientation."""
-    from PIL import Image, UnidentifiedImageError
-
     unreadable = TsdetectError(
         f"{path}: not an image of a known kind, or damaged. Save it as JPEG or PNG."
     )
@@ -30,16 +26,16 @@ def read_image(path: str | Path) -> np.ndarray:
         # Pillow reads just the header, so that a huge image is refused before it is decoded.
         with Image.open(path) as header:
             check_size(*header.size, path, MAX_IMAGE_PIXELS)
-        data = np.fromfile(path, np.uint8)
+        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    except TsdetectError:
+        raise
     except Image.DecompressionBombError:
         raise TsdetectError(
             f"{path}: past the limit of {MAX_IMAGE_PIXELS // 10**6} megapixels. Scale it down."
         ) from None
-    except (UnidentifiedImageError, ValueError):
-        raise unreadable from None
-    except OSError as error:
-        raise TsdetectError(f"{path}: {error.strerror or error}.") from None
-    image = cv2.imdecode(data, cv2.IMREAD_COLOR)
+    except Exception as error:  # Each decoder has its own ways to fail.
+        cause = isinstance(error, OSError) and error.strerror
+        raise (TsdetectError(f"{path}: {cause}.") if cause else unreadable) from None
     if image is None:
         raise unreadable
     return image
@@ -51,13 +47,21 @@ def find_images(folder: str | Path) -> list[Path]:
 
 
 def find_files(
-    folder: Path, suffixes: Collection[str], skip: Callable[[Path], bool] = lambda folder: False
+    folder: Path,
+    suffixes: Collection[str],
+    skip: Callable[[Path], bool] = lambda folder: False,
+    tell: Callable[[str], None] | None = None,
 ) -> list[Path]:
-    """Files in and below `folder` by suffix in any case, sorted, passing over hidden ones."""
+    """Files in and below `folder` by suffix in any case, sorted, passing over hidden ones.
+
+    A folder that cannot be read is an error, unless there is someone to `tell`.
+    """
 
     def refuse(error: OSError) -> None:
-        if Path(error.filename) == folder:
-            raise TsdetectError(f"{folder}: {error.strerror}.")
+        message = f"{error.filename}: the folder cannot be read ({error.strerror})."
+        if tell is None:
+            raise TsdetectError(message)
+        tell(message)
 
     found = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
