@@ -21,7 +21,7 @@ PARTS = ("table1", "table2", "speed", "ablation", "model", "gtsrb", "gtsdb")
 
 def hog_baseline(paper: layout.Experiment) -> layout.Boxes | None:
     if not find_spec("dlib"):
-        print("\nThe HOG row is left out; it needs `pip install tsdetect[benchmarks]`.")
+        print("\nThe HOG row is left out; it needs `pip install '.[benchmarks]'`.")
         return None
     from benchmarks.tables import hog
 

@@ -87,7 +87,7 @@ def _render_svg(path: Path, size: int) -> bytes:
         import resvg_py
     except ImportError:
         raise TsdetectError(
-            f"reading {path.name} needs resvg-py: pip install 'tsdetect[pictograms]', or give a PNG"
+            f"reading {path.name} needs resvg-py: pip install resvg-py, or give a PNG"
         ) from None
     try:
         has_text = b"<text" in path.read_bytes()
