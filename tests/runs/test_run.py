@@ -16,7 +16,7 @@ from fakes import invoke
 def workplace(tmp_path, monkeypatch):
     fakes.install(monkeypatch)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tsdetect.survey.positions.has_exiftool", lambda: False)
+    monkeypatch.setattr("tsdetect.geo.sources.read_embedded", lambda video: [])
 
 
 def clip(name, colour=fakes.RED, frames=15):

@@ -8,7 +8,7 @@ from rich.progress import Progress
 
 from tsdetect.cli.options import console, printable, progress, say, warm_up
 from tsdetect.detector import Detector
-from tsdetect.geo.gps import read_gpx
+from tsdetect.geo.sources import read_track
 from tsdetect.runs.batch import claimed, write_combined
 from tsdetect.runs.cluster import run_on_cluster
 from tsdetect.runs.job import Outcome, run_recording
@@ -34,7 +34,7 @@ def run_sources(
     check_time_lapse(options.time_lapse)
     detector = load(warm=False)
     if options.gpx:
-        read_gpx(options.gpx)
+        read_track(options.gpx)
     sources, errors = find_sources(paths)
     combined = len(sources) + len(errors) > 1
     recordings, unread = find_recordings(sources, options, detector.fingerprint)

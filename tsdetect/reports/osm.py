@@ -2,6 +2,7 @@
 
 import re
 
+from tsdetect.geo.places import speed_unit
 from tsdetect.tracking.signs import Sign
 
 FAMILY_TAGS = {
@@ -27,8 +28,16 @@ NAME_TAGS = {
 def osm_tags(sign: Sign) -> dict[str, str]:
     """The tags that the sign's name, or a family with a single meaning, fixes."""
     if limit := re.fullmatch(r"regulatory--maximum-speed-limit-(\d+)", sign.name or ""):
-        return {"maxspeed": limit[1], "traffic_sign": "maxspeed"}
+        return _maxspeed(limit[1], sign) | {"traffic_sign": "maxspeed"}
     return NAME_TAGS.get(sign.name or "") or FAMILY_TAGS.get(sign.family, {})
+
+
+def _maxspeed(number: str, sign: Sign) -> dict[str, str]:
+    """A bare number means km/h, so there is no way to give a number without a unit."""
+    if sign.latitude is None or sign.longitude is None:
+        return {}
+    unit = speed_unit(sign.latitude, sign.longitude)
+    return {"maxspeed": f"{number} mph" if unit == "mph" else number} if unit else {}
 
 
 def osm_link(sign: Sign) -> str | None:

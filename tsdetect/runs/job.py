@@ -11,14 +11,13 @@ from msgspec.structs import replace
 
 from tsdetect.detector import Detector
 from tsdetect.errors import TsdetectError
-from tsdetect.geo.gps import has_exiftool
 from tsdetect.runs import folders
 from tsdetect.runs.finishing import finish_run
 from tsdetect.runs.folders import FRAME_FILES, LIST_FILES, Record, read_record, write_record
 from tsdetect.runs.recordings import Recording, content_digest, digest
 from tsdetect.runs.surveying import OnProgress, Surveyor
 from tsdetect.runs.work import RunOptions
-from tsdetect.survey.positions import find_gpx, locate
+from tsdetect.survey.positions import locate, locate_photo, position_inputs
 from tsdetect.survey.stored import SURVEY_FILE, Survey, load_survey
 
 # The output cannot be written, so no other source would fare better.
@@ -137,8 +136,12 @@ class _Job:
         write_record(place, replace(self.outcome.record, finished=False))
 
     def _locate(self, survey: Survey) -> list[str]:
-        return locate(survey, self.gpx, self.options.gpx_offset)
+        if not survey.stills:
+            return locate(survey, self.path, self.gpx, self.options.gpx_offset)
+        for sign in survey.signs:
+            locate_photo(sign, self.options.base / (sign.image or ""))
+        return ["Photos take their positions from EXIF, not from --gpx"] if self.gpx else []
 
     def _position_key(self) -> str:
-        gpx = self.gpx or (None if self.source.images else find_gpx(self.path))
-        return digest(gpx and content_digest(gpx), self.options.gpx_offset, has_exiftool())
+        files, tool = ([], "") if self.source.images else position_inputs(self.path, self.gpx)
+        return digest([content_digest(path) for path in files], self.options.gpx_offset, tool)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tsdetect.geo.sources import logs_beside
 from tsdetect.runs.sources import Source
 from tsdetect.runs.work import RunOptions, Work
-from tsdetect.survey.positions import find_gpx
 
 # A card is too large to read twice. Compressed footage differs all through if it differs at all.
 READ_WHOLE, SAMPLES, SAMPLE_BYTES = 1 << 23, 64, 1 << 14
@@ -71,4 +71,4 @@ def _identity(source: Source) -> str:
 
 def _preference(source: Source) -> tuple[bool, int]:
     """The copy with a GPS log beside it, then the one outside a protected or event subfolder."""
-    return find_gpx(source.path) is None, len(source.path.parts)
+    return not logs_beside(source.path), len(source.path.parts)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tsdetect.detector import Detector
 from tsdetect.errors import TsdetectError
+from tsdetect.geo.egomotion import EgoMotionMeter
 from tsdetect.loop.frames import FrameResult, process
 from tsdetect.parallel import ordered_map
 from tsdetect.reports.labels import LabelWriter
@@ -16,12 +17,13 @@ from tsdetect.runs.folders import DATASET, PICTURES, Record
 from tsdetect.runs.recorder import Recorder, draw
 from tsdetect.runs.sources import Source
 from tsdetect.runs.work import RunOptions
+from tsdetect.survey.positions import time_lapse_of
 from tsdetect.survey.stored import Survey
 from tsdetect.tracking.signs import still_signs, to_jpeg
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.frame import Frame
 from tsdetect.video.images import read_image
-from tsdetect.video.lapse import TimeLapse, find_time_lapse
+from tsdetect.video.lapse import TimeLapse
 from tsdetect.video.reader import VideoReader
 
 # Called with the number of frames done and the number expected, if that is known.
@@ -39,6 +41,8 @@ class Surveyor:
         self._tracker = Tracker()
         self.has_begun = False
         self.survey = Survey(source=str(source.path), signs=[], stills=bool(source.images))
+        self._meter = EgoMotionMeter()
+        self.survey.egomotion = self._meter.steps
 
     def run(self, folder: Path, make_way: Callable[[], None], on_progress: OnProgress) -> None:
         """`make_way` is called before the first write, once the source has given a frame."""
@@ -48,7 +52,7 @@ class Surveyor:
             reader = None if self._source.images else resources.enter_context(self._open_video())
             if reader is not None:
                 given = options.time_lapse and TimeLapse(options.time_lapse, "option")
-                lapse = given or find_time_lapse(reader.path, options.stream)
+                lapse = given or time_lapse_of(reader.path, options.stream)
                 self.survey.lapse = self._record.lapse = lapse
                 self._tracker = Tracker(lapse.factor)
             frames = self._stills() if reader is None else self._named(reader)
@@ -130,6 +134,7 @@ class Surveyor:
             survey.footage.add(result.image, result.index, boxes)
             survey.signs += still_signs(result.image, result.source, found)
         else:
+            self._meter.add(result.image, result.time)
             survey.footage.add(result.image, result.time, ((d.track or 0, d.box) for d in found))
         return result
 

@@ -10,6 +10,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from tsdetect.errors import TsdetectError
+from tsdetect.geo.egomotion import Step
+from tsdetect.geo.timing import Timing
 from tsdetect.survey.footage import Footage
 from tsdetect.survey.sharing import shareable
 from tsdetect.tracking.signs import Sign
@@ -33,6 +35,8 @@ class Survey(msgspec.Struct, kw_only=True):
     recorded: float | None = None  # POSIX time of time zero, by the camera's clock
     route: list[list[tuple[float, float]]] = []  # unbroken stretches of latitude and longitude
     footage: Footage = msgspec.field(default_factory=Footage)
+    egomotion: list[Step] = []
+    timing: Timing | None = None
     version: int = SURVEY_VERSION
 
 
