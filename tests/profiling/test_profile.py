@@ -187,6 +187,28 @@ def test_mistakes_get_one_line(arguments, status, cause, capsys):
     assert cause in line and Path("mine.jsonl").read_text() == '{"mine": 1}\n'
 
 
+def test_the_home_folder_stays_out_of_reports_and_live_lines(clip, monkeypatch, tmp_path):
+    home = tmp_path / "jdoe"
+    home.mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    video = shutil.copy(clip, home)
+    assert invoke("live", video, "--headless", *QUICK, "--jsonl", "lines.jsonl") == 0
+    assert invoke("profile", video, *QUICK, "--json", home / "old.json") == 0
+    report = profiled(video, "--compare", home / "old.json", "--html", "page.html")
+    assert report["source"] == "~/drive.mp4" and report["comparison"]["differences"] == []
+    for name in ("lines.jsonl", "out.json", "page.html"):
+        assert "jdoe" not in Path(name).read_text()
+
+
+def test_a_huge_file_is_refused_unread(capsys):
+    with Path("huge.jsonl").open("wb") as file:
+        file.truncate(3 * 10**9)
+    assert invoke("profile", "huge.jsonl") == 1
+    assert invoke("profile", "huge.jsonl", "--compare", "huge.jsonl") == 2
+    as_log, as_report = capsys.readouterr().err.splitlines()
+    assert "line 1: not a log" in as_log and "over 20 MB" in as_report
+
+
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_page_in_a_browser(clip):
     playwright = pytest.importorskip("playwright.sync_api")

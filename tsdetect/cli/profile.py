@@ -108,6 +108,7 @@ def profile(
             counts = (count for count in SWEEP_THREADS if count <= detector.threads)
             report.sweep = profiler.sweep(load(threads=count) for count in counts)
             report.recommended = latency.recommend(report.sweep)
+    report.hide_home()
     if baseline:
         report.comparison = latency.compare(str(compare), baseline, report)
     _publish(report, json, html, quiet)

@@ -15,6 +15,7 @@ from tsdetect.machine import is_closed_pipe
 from tsdetect.runs.finishing import finish_run
 from tsdetect.runs.folders import Record, claim_folder
 from tsdetect.runs.recorder import Recorder
+from tsdetect.survey.sharing import shareable
 from tsdetect.survey.stored import Survey
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.camera import Camera
@@ -110,8 +111,9 @@ class Session:
     def _deliver(self, result: FrameResult) -> None:
         """Whoever waits for the result gets it before the recorder spends time on it."""
         if self._lines is not None:
+            line = replace(result, source=shareable(result.source)).to_json()
             try:
-                print(result.to_json(), file=self._lines, flush=True)
+                print(line, file=self._lines, flush=True)
             except OSError as error:
                 if not is_closed_pipe(error):
                     raise

@@ -4,6 +4,7 @@ Work is the time a stage spends on a frame, and `total` is the sum of the stages
 capture to result, so it also holds the time that the frame spent waiting for its turn.
 """
 
+import json
 from pathlib import Path
 from typing import Self
 
@@ -12,8 +13,10 @@ import numpy as np
 
 from tsdetect.errors import UsageError
 from tsdetect.machine import Machine
+from tsdetect.survey.sharing import shareable
 
 FORMAT = 1
+LARGEST_REPORT_MB = 20
 FUNNEL_LABELS = {
     "patches": "patches in",
     "past_gate": "past the gate",
@@ -156,6 +159,11 @@ class LatencyReport(msgspec.Struct, kw_only=True, tag_field="written_by", tag="t
             for (name, count), before in zip(self.funnel.items(), [0.0, *counts], strict=False)
         ]
 
+    def hide_home(self) -> None:
+        """Reports get passed on."""
+        self.source = shareable(self.source)
+        self.settings |= {k: shareable(v) for k, v in self.settings.items() if isinstance(v, str)}
+
     def cause(self, moment: Moment) -> tuple[str, float]:
         """The stage of a frame that ran furthest over its median, and by how much."""
         excess = {name: ms - self.stages[name].p50 for name, ms in moment.parts.items()}
@@ -190,16 +198,19 @@ def compare(baseline: str, old: LatencyReport, new: LatencyReport) -> Comparison
         for name in before
         if name in after and before[name] != after[name]
     ]
-    return Comparison(baseline, differences, changes)
+    return Comparison(shareable(baseline), differences, changes)
 
 
 def read_report(path: Path) -> LatencyReport:
     try:
-        report = msgspec.json.decode(path.read_bytes(), type=LatencyReport)
+        if path.stat().st_size > LARGEST_REPORT_MB * 10**6:
+            raise ValueError(f"it has over {LARGEST_REPORT_MB} MB")
+        report = msgspec.convert(json.loads(path.read_bytes()), LatencyReport)
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}") from error
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.ValidationError, ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not a report from `profile --json`: {error}") from error
     if report.format > FORMAT:
         raise UsageError(f"{path} comes from a newer tsdetect; upgrade to read it")
+    report.hide_home()
     return report

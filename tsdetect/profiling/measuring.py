@@ -31,6 +31,7 @@ SWEEP_THREADS = (1, 2, 4)
 TOLERATED_DROPS = 0.01  # As many as p99 allows to be late.
 REPEATS_OF_ONE_STILL = 20
 WARM_UP_FRAMES = 4
+LONGEST_LINE = 10**7  # So that a huge file that is no log fails at once.
 
 
 @dataclass
@@ -177,13 +178,13 @@ def find_log(source: str) -> Path | None:
 def report_from_log(path: Path, budget_ms: float) -> LatencyReport:
     trace, decoder = Trace(), msgspec.json.Decoder(LogLine)
     with path.open(encoding="utf-8-sig", errors="replace") as lines:
-        for number, text in enumerate(lines, 1):
+        for number, text in enumerate(iter(lambda: lines.readline(LONGEST_LINE), ""), 1):
             if text.isspace():
                 continue
             try:
                 line = decoder.decode(text)
             except msgspec.DecodeError as error:
-                if trace and not text.endswith("\n"):
+                if trace and not text.endswith("\n") and len(text) < LONGEST_LINE:
                     break  # The run was killed, or is still going, in the middle of this line.
                 raise TsdetectError(
                     f"{path}, line {number}: not a log of `run` or `live` ({error})."
