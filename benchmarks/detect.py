@@ -27,7 +27,8 @@ from benchmarks import vlfeat, yolo
 from tsdetect import Detector
 from tsdetect.cli.process import claim_process
 from tsdetect.machine import describe_machine
-from tsdetect.stages import features, geometry
+from tsdetect.stages import geometry
+from tsdetect.stages.pyramid import Part
 from tsdetect.video.reader import VideoReader
 lazy from benchmarks.tables import hog
 
@@ -93,16 +94,14 @@ def decoding(video: str) -> Timer:
 
 
 def feature_stage() -> Timer:
-    return stopwatch(
-        partial(features.extract, settings=Detector.load("weak").model.config.features)
-    )
+    return stopwatch(Detector.load("weak").model.pipelines[0].features.extract)
 
 
 def our_descriptors() -> Timer:
-    settings = Detector.load("weak").model.config.features
+    settings = Detector.load("weak").model.pipelines[0].features
 
     def describe(frame: np.ndarray) -> None:
-        level = features.extract(frame, settings, slice(1))[0]
+        level = settings.extract(frame, Part(levels=slice(1)))[0]
         level.describe(level.positions(), colour=False)
 
     return stopwatch(describe)

@@ -4,13 +4,14 @@ python recipes/default.py ../shared/data --out models/default.npz
 """
 
 from collections import defaultdict
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from tsdetect.cli.options import progress
+from tsdetect.cli.process import claim_process
 from tsdetect.config import load_config
 from tsdetect.datasets.dataset import Annotation, Example, describe, read_dataset
 from tsdetect.datasets.labels import read_boxes
@@ -101,6 +102,7 @@ def main(
     belgium: Annotated[bool, typer.Option(help="Leave it out to test on another camera.")] = True,
     naming: bool = True,
 ) -> None:
+    claim_process()
     with open_context(0, None, out.with_name(f"{out.name}.cache"), progress()) as context:
         model = learn_detector(data, belgium, context)
         if naming:

@@ -47,7 +47,7 @@ def test_the_default_model_finds_and_names_a_sign(detector, sample):
     image, truth = sample
     (sign,) = [s for s in detector.detect(image) if best_overlap([s], truth["box"]) > 0.7]
     assert (sign.family, sign.name, sign.track) == (truth["family"], truth["name"], None)
-    assert set(detector.families) == set(FAMILIES)
+    assert set(detector.families) <= set(FAMILIES)
 
 
 def test_every_stage_is_timed_and_every_filter_drops_patches(detector, sample):

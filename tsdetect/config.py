@@ -17,6 +17,8 @@ Normalisation = Literal["none", "global", "intra"]
 PatchScore = Literal["linear", "direct", "gradient", "alone"]
 Penalty = Literal["group", "l1", "l2"]
 
+LARGEST_CONFIG = 2**18  # Bytes.
+
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     pass
@@ -116,7 +118,7 @@ class DetectSettings(Section, frozen=True):
     most_candidates: Count = 40
     top_patches: Annotated[int, Meta(ge=0)] = 0  # For boxes by components; 0 takes all.
     naming: bool = True
-    working_height: Annotated[int, Meta(ge=64)] = 1300
+    working_height: Annotated[int, Meta(ge=64)] = 1080
 
 
 class Config(Section, frozen=True):
@@ -148,8 +150,10 @@ def load_config(name: str | Path | None = None, base: Config | None = None) -> C
         return base
     path = locate(name, "configs", ".yaml")
     try:
+        if path.stat().st_size > LARGEST_CONFIG:
+            raise UsageError(f"{path}: over the {LARGEST_CONFIG >> 10} KB limit for a config")
         changes = yaml.safe_load(path.read_bytes())
-    except (yaml.YAMLError, OSError) as error:
+    except (yaml.YAMLError, OSError, RecursionError, ValueError) as error:
         raise UsageError(
             f"{path}: cannot be read as YAML: {' '.join(str(error).split())}"
         ) from None

@@ -12,6 +12,7 @@ Box = tuple[float, float, float, float]
 FAMILIES = (
     *("danger", "prohibitory", "mandatory", "priority", "yield", "stop", "no-entry"),
     *("end-of-restriction", "no-parking", "crossing"),
+    *("diamond", "regulation", "information", "direction", "plate", "marker", "other"),
 )
 STAGES = ("features", "appearance", "spatial", "boxes", "naming")
 FUNNEL = ("patches", "past_gate", "selected_words", "positive", "past_spatial", "detections")
@@ -47,6 +48,14 @@ class Scan:
     funnel: dict[str, int] = field(default_factory=lambda: dict.fromkeys(FUNNEL, 0))
     evidence: list[Evidence] = field(default_factory=list)
     image_logits: dict[str, float] = field(default_factory=dict)  # Of the paper's models only.
+
+    def count(self, **passed: int) -> None:
+        for step, count in passed.items():
+            self.funnel[step] += count
+
+    def note(self, boxes: np.ndarray, words: np.ndarray, kept: np.ndarray) -> None:
+        self.count(past_spatial=int(kept.sum()))
+        self.evidence.append(Evidence(boxes, words, kept))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from tsdetect.results import Scan
 def whole_image_scores(scan: Scan, families: Sequence[str]) -> np.ndarray:
     """Per family: the paper's image score if the model gives one, or else the best detection's.
 
-    Scan with a threshold of zero, or images that hold only doubtful signs all score zero.
+    Scan with a threshold of zero, or images that hold only unlikely signs all score zero.
     """
     best = dict.fromkeys(families, 0.0)
     for sign in scan.detections:

@@ -54,9 +54,7 @@ def shipped(name: str | Path, test: Sequence[Example], context: Context) -> None
     def rows() -> Iterator[list[object]]:
         plain = None
         for gate, verifier in choices:
-            settings = structs.replace(
-                model.config.detect, gate=gate, verifier=verifier, naming=False
-            )
+            settings = structs.replace(model.settings, gate=gate, verifier=verifier, naming=False)
             detector = Detector(model, settings)
             results = measure(detector, test, context)
             families = [result.voc for result in results.values() if result.voc]

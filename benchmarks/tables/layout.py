@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from functools import cache, cached_property
 
 import cv2
@@ -16,8 +17,8 @@ from tsdetect.datasets.dataset import Example, label_matrix
 from tsdetect.detector import Detector
 from tsdetect.evaluation import metrics
 from tsdetect.evaluation.metrics import Outcomes
-from tsdetect.model.finder import Finder
 from tsdetect.model.model import Model
+from tsdetect.model.paper import Paper
 from tsdetect.stages import boxes, fisher
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.stages.verifiers import Verifiers
@@ -110,9 +111,9 @@ class Experiment:
         return metrics.match(found, [example.boxes for example in self.test], overlap)
 
     def detector(self) -> Detector:
-        colour, salient = self.config.features.colour, self.config.train.images.salient_patches
-        finder = Finder((FAMILY,), colour, self.model(), self.verifiers, salient_patches=salient)
-        return Detector(Model(self.config, (finder,)))
+        salient = self.config.train.images.salient_patches
+        paper = Paper((FAMILY,), self.study.features, self.model(), self.verifiers, salient)
+        return Detector(Model((paper,), self.config.detect))
 
 
 def ranked(scores: np.ndarray, examples: Sequence[Example]) -> Outcomes:

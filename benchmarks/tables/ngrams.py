@@ -19,9 +19,9 @@ from tsdetect.datasets.dataset import (
     split,
 )
 from tsdetect.evaluation import metrics
-from tsdetect.model.classifier import Bag, read_bag
+from tsdetect.model.classifier import Bag
 from tsdetect.training.context import Context
-from tsdetect.training.learners.classifier import learn_encoder, working_size
+from tsdetect.training.learners.classifier import fit_sampler, learn_encoder
 from tsdetect.training.solvers import svm
 from tsdetect.video.images import find_images, read_image
 
@@ -64,11 +64,11 @@ class Task:
         self, settings: ClassifierSettings, train: Sequence[Example], test: Sequence[Example]
     ) -> np.ndarray:
         def fit() -> np.ndarray:
-            size = working_size(self.train, settings, self.context)
+            sampler = fit_sampler(self.train, settings, self.context)
 
             def read(example: Example) -> Bag:
                 if self.bags.get(example, [None])[0] != settings.spacing:
-                    bag = read_bag(read_image(example.path), size, settings)
+                    bag = sampler(read_image(example.path))
                     self.bags[example] = settings.spacing, bag
                 return self.bags[example][1]
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from tsdetect.errors import TsdetectError
-from tsdetect.model import archive
-from tsdetect.model.model import FORMAT, KIND, Model, locate_model
+from tsdetect.model import archive, upgrades
+from tsdetect.model.model import KIND, Model, locate_model
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,16 +17,15 @@ ROOT = Path(__file__).parents[2]
 @pytest.mark.parametrize("name", ["weak", "default"])
 def test_a_shipped_model_holds_only_arrays_and_json_and_survives_saving(name, tmp_path):
     Model.load(name).save(tmp_path / "copy.npz")
-    with np.load(locate_model(name)) as first, np.load(tmp_path / "copy.npz") as second:
-        assert first.files == second.files
-        assert json.loads(first["header.json"])["format"] == 1
-        for entry in first.files[:-1]:
-            np.testing.assert_array_equal(first[entry], second[entry])
+    assert archive.digest(Model.load(tmp_path / "copy.npz")) == archive.digest(Model.load(name))
+    with np.load(tmp_path / "copy.npz", allow_pickle=False) as copy:
+        assert json.loads(copy["header.json"])["format"] == len(upgrades.MODEL) + 1
+        assert all(copy[entry].dtype.kind in "fiu" for entry in copy.files[:-1])
     assert locate_model(name).stat().st_size < 10e6
 
 
 def test_a_newer_model_asks_for_an_upgrade(tmp_path):
-    archive.save(tmp_path / "new.npz", {"anything": 1}, KIND, FORMAT + 1)
+    archive.save(tmp_path / "new.npz", {"anything": 1}, KIND, [*upgrades.MODEL, None])
     with pytest.raises(TsdetectError, match="upgrade tsdetect"):
         Model.load(tmp_path / "new.npz")
 

@@ -7,6 +7,8 @@ from scipy.ndimage import uniform_filter
 
 from tsdetect.config import FeatureSettings
 from tsdetect.stages import features, gate, pyramid
+from tsdetect.stages.features import Sift
+from tsdetect.stages.pyramid import Part
 
 sides = st.integers(8, 45).map(lambda half: 2 * half)
 seeds = st.integers(0, 2**16)
@@ -66,7 +68,7 @@ def test_chromas_match_their_formula():
 
 @pytest.mark.parametrize("stride", [2, 4])
 def test_descriptors_match_the_slow_twin(stride):
-    level = features.extract(noise(1, 40, 56), FeatureSettings((16.0,), stride))[0]
+    level = Sift((16.0,), stride).extract(noise(1, 40, 56))[0]
     positions, gap = level.positions(), 4 // stride
     descriptors, boxes = level.describe(positions, True), level.boxes(positions)
     for position, descriptor, box in zip(positions, descriptors, boxes, strict=True):
@@ -76,17 +78,17 @@ def test_descriptors_match_the_slow_twin(stride):
         chromas = (cells[8:10].reshape(2, 16) / 256 - 128) / 255
         chromas = (chromas - 0.75 * chromas.mean(axis=1, keepdims=True)).ravel()
         expected = [
-            *np.sqrt(edges / (edges.sum() + features.FLAT_PATCH)),
+            *np.sqrt(edges / (edges.sum() + level.flat_patch)),
             *0.8 * chromas / np.sqrt(chromas @ chromas + 0.03),
         ]
         np.testing.assert_allclose(descriptor, expected, atol=1e-5)
         assert box.tolist() == [x * stride, y * stride, x * stride + 16, y * stride + 16]
 
 
-@given(st.integers(1, 200), st.integers(1, 200), st.integers(1, 3), st.integers(0, 4))
+@given(st.integers(1, 200), st.integers(1, 200), st.floats(1, 3), st.integers(0, 4))
 def test_every_patch_lies_inside_the_image(height, width, zoom, first):
     image = noise(0, height, width)
-    for level in features.extract(image, FeatureSettings(), slice(first, None), zoom):
+    for level in Sift.of(FeatureSettings()).extract(image, Part(zoom, slice(first, None))):
         boxes = level.boxes(level.positions())
         assert (boxes >= 0).all()
         assert (boxes[:, 2:] <= np.array([width, height]) + 1e-3).all()
@@ -103,4 +105,7 @@ def test_normalised_cells_match_the_slow_twin(seed, height, width):
         *(128 + 3 * (exact - mean)[8:10] / 256),
         128 + 50 * (exact - mean)[10] * gain,
     ]
-    assert np.abs(gate.normalise(cells) - np.floor(np.clip(expected, 0, 255))).max() <= 1
+    assert (
+        np.abs(gate.normalise(cells, gate.FLAT_CELL) - np.floor(np.clip(expected, 0, 255))).max()
+        <= 1
+    )

@@ -1,6 +1,6 @@
 """Words, Fisher vectors and patch scores, against scikit-image and their definitions."""
 
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from sklearn.mixture import GaussianMixture
 from tsdetect.config import FeatureSettings
 from tsdetect.stages import features, fisher, salience
 from tsdetect.stages.appearance import Appearance
+from tsdetect.stages.features import Sift
 from tsdetect.stages.vocabulary import NEGLIGIBLE, RIVALS, Assignment, Vocabulary
 
 SIZE = 6
@@ -137,7 +138,7 @@ def test_gradient_scores_follow_the_direct_difference(normalisation):
 @pytest.mark.parametrize("salient", [50, 0])
 def test_patches_projected_in_parts_are_those_projected_at_once(salient):
     rng = np.random.default_rng(0)
-    levels = features.extract(rng.integers(0, 256, (200, 260, 3), np.uint8), FeatureSettings())
+    levels = Sift.of(FeatureSettings()).extract(rng.integers(0, 256, (200, 260, 3), np.uint8))
     positions = salience.choose(levels, salient)
     centre, basis = rng.random(160, np.float32), rng.random((160, SIZE), np.float32)
     vocabulary = replace(mixture(2)[0], centre=centre, basis=basis)

@@ -1,11 +1,11 @@
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tsdetect.config import FeatureSettings
-from tsdetect.stages import features
+from tsdetect.stages.features import Sift
 from tsdetect.stages.gate import INPUTS, Forest, Gate, View, keep_best
 from tsdetect.training.solvers import boosting
 
@@ -29,7 +29,7 @@ def slow_score(forest, values):
 @given(st.integers(0, 999), st.integers(16, 110), st.integers(16, 110))
 def test_the_gate_matches_the_slow_twin(seed, height, width):
     rng = np.random.default_rng(seed)
-    levels = features.extract(rng.integers(0, 256, (height, width, 3), np.uint8), FeatureSettings())
+    levels = Sift.of(FeatureSettings()).extract(rng.integers(0, 256, (height, width, 3), np.uint8))
     gate = Gate(random_forest(rng, 5), random_forest(rng, 7))
     for level, passed in zip(levels, gate(levels, 10_000), strict=True):
         view, expected = View(level), []
@@ -43,7 +43,7 @@ def test_the_gate_matches_the_slow_twin(seed, height, width):
 
 def test_a_busy_frame_passes_no_more_than_the_limit():
     rng = np.random.default_rng(0)
-    levels = features.extract(rng.integers(0, 256, (200, 200, 3), np.uint8), FeatureSettings())
+    levels = Sift.of(FeatureSettings()).extract(rng.integers(0, 256, (200, 200, 3), np.uint8))
     everything = replace(random_forest(rng, 9), floor=-1000)
     assert sum(map(len, Gate(everything, everything)(levels, 50))) == 50
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from benchmarks import vlfeat
-from tsdetect.config import FeatureSettings
 from tsdetect.stages import features
+from tsdetect.stages.features import Sift
 
 
 def unit(rows):
@@ -23,8 +23,8 @@ def test_descriptors_agree_with_vlfeat(stride):
     """
     noise = cv2.GaussianBlur(np.random.default_rng(0).normal(size=(96, 128)), (0, 0), 2)
     grey = cv2.normalize(noise, None, 0, 255, cv2.NORM_MINMAX).astype(np.uint8)
-    settings = FeatureSettings((16.0,), stride, False)
-    (level,) = features.extract(cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR), settings)
+    sift = Sift((16.0,), stride, False)
+    (level,) = sift.extract(cv2.cvtColor(grey, cv2.COLOR_GRAY2BGR))
     rows, columns = level.grid
     squared = level.describe(level.positions(), False) ** 2
     ours = unit(np.minimum(unit(squared), 0.2)).reshape(rows, columns, 128)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.ndimage import map_coordinates
 
-from tsdetect.stages.windows import box_affines, box_windows, cut, normalise
+from tsdetect.stages.windows import Window, box_affines, cut, normalise
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (64, 80, 3), np.uint8)
 
@@ -43,9 +43,9 @@ def test_normalise_matches_its_formula():
 
 def test_exposure_hardly_changes_a_window():
     box = np.array([[20, 20, 44, 44]])
-    change = box_windows(IMAGE, box, 32, 0.1) - box_windows(IMAGE // 3, box, 32, 0.1)
+    change = Window(32, 0.1)(IMAGE, box) - Window(32, 0.1)(IMAGE // 3, box)
     assert np.abs(change).mean() < 0.06
 
 
 def test_no_boxes_give_no_windows():
-    assert box_windows(IMAGE, np.empty((0, 4)), 32, 0.1).shape == (0, 32, 32, 3)
+    assert Window(32, 0.1)(IMAGE, np.empty((0, 4))).shape == (0, 32, 32, 3)

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from copy import replace
 
 import cv2
 import numpy as np
@@ -9,13 +9,13 @@ from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.stages.naming import Namer, unit_rows
 from tsdetect.stages.network import Network
 from tsdetect.training.naming import naming
-from tsdetect.training.naming.examples import Crop, read_crops
+from tsdetect.training.naming.examples import WINDOW, Crop, read_crops
 from tsdetect.training.naming.naming import NamerSettings, add_name, learn_namer
 from tsdetect.training.naming.subjects import Subject, mirrored
 from tsdetect.training.synthesis.lettering import Digits
 
 AXES = np.eye(6, dtype=np.float32)
-TOY = Namer(Network(()), AXES[:5], ("b", "a", "", "b", "c"), ("f", "f", "f", "f", "g"), 30.0, 0.6)
+TOY = Namer(Network(()), AXES[:5], ("b", "a", "", "b", "c"), tuple("ffffg"), 30.0, 0.6, WINDOW)
 BACKGROUNDS = [np.random.default_rng(0).integers(60, 160, (120, 160, 3), np.uint8)]
 
 

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pytest
 from fakes import invoke
+from fixtures.format1.inputs import draw_sign, scene
 
 from tsdetect import Detector
 from tsdetect.model.model import Model
@@ -18,33 +19,6 @@ train:
   signs: {words: 32, dimensions: 16, samples: 4000, examples: 900, frames: 24, renders: 200,
           dense_trees: 16, sparse_trees: 32, network_steps: 240, network_width: 8}
 """
-
-
-def draw_sign(image, family, x, y, radius):
-    if family == "ring":
-        cv2.circle(image, (x, y), radius, (40, 30, 200), -1, cv2.LINE_AA)
-        cv2.circle(image, (x, y), round(0.7 * radius), (235, 235, 235), -1, cv2.LINE_AA)
-    else:
-        colour = (190, 80, 20) if family == "plate" else (30, 170, 30)
-        cv2.rectangle(image, (x - radius, y - radius), (x + radius, y + radius), colour, -1)
-        ends = [(x, y - radius // 2), (x, y + radius // 2)]
-        if family == "cross":
-            cv2.line(image, (x - radius // 2, y), (x + radius // 2, y), (235,) * 3, radius // 3)
-        cv2.line(image, *ends, (235, 235, 235), radius // 3)
-    return [x - radius, y - radius, x + radius, y + radius]
-
-
-def scene(rng, families):
-    image = cv2.resize(rng.integers(70, 150, (9, 12, 3), np.uint8), (256, 192))
-    for _ in range(14):
-        ends = rng.integers(0, 256, (2, 2)).tolist()
-        colour = (rng.integers(40, 200) + rng.integers(-25, 25, 3)).tolist()
-        cv2.line(image, *ends, colour, int(rng.integers(1, 7)), cv2.LINE_AA)
-    places = [np.add((64 + 128 * i, 96), rng.integers(-30, 30, 2)) for i in rng.permutation(2)]
-    return image, {
-        family: draw_sign(image, family, *place.tolist(), int(rng.integers(11, 24)))
-        for family, place in zip(families, places, strict=False)
-    }
 
 
 def write_dataset(folder, kinds, count=60, move=0):
@@ -108,7 +82,7 @@ def test_moving_every_box_changes_nothing_nor_does_an_interruption(home, tmp_pat
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(second_round, "learn_networks", interrupt)
+        patch.setattr(second_round, "learn_refiner", interrupt)
         assert train(home, moved, out, "--threads", "1") == 130
     assert not out.exists()
     monkeypatch.setattr(pipeline, "discover", None)  # A second first round would fail.
@@ -118,7 +92,7 @@ def test_moving_every_box_changes_nothing_nor_does_an_interruption(home, tmp_pat
         for entry in first.files[:-1]:
             np.testing.assert_array_equal(first[entry], second[entry])
         headers = [json.loads(file["header.json"])["content"] for file in (first, second)]
-    assert headers[0]["finders"] == headers[1]["finders"]
+    assert headers[0]["pipelines"] == headers[1]["pipelines"]
 
 
 def test_boxes_are_used_when_asked_for(home, tmp_path):
@@ -168,7 +142,7 @@ def test_evaluate_and_inspect_write_their_figures_and_pictures(home, tmp_path, c
     assert invoke("inspect", home / "model.npz", "--out", tmp_path) == 0
     assert (tmp_path / "model-model/model.png").is_file()
     assert "60 images, image labels only" in capsys.readouterr().out
-    assert Model.load(home / "model.npz").lessons["ring"].trouble() is None
+    assert Model.load(home / "model.npz").stats["ring"].trouble() is None
 
 
 def test_bad_data_sets_get_one_line(home, tmp_path, capsys):

@@ -4,8 +4,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+lazy from rich.console import Console
 
 from tsdetect.cli.options import printable, say
+lazy from tsdetect.model.model import Model
+lazy from tsdetect.reports import model_summary
+lazy from tsdetect.runs.folders import claim_folder
 
 
 def inspect(
@@ -15,12 +19,6 @@ def inspect(
     ] = Path("runs"),
 ) -> None:
     """Show a model's families, names and training data, and draw what it learnt."""
-    from rich.console import Console
-
-    from tsdetect.model.model import Model
-    from tsdetect.reports import model_summary
-    from tsdetect.runs.folders import claim_folder
-
     learnt, console = Model.load(model), Console(markup=False, highlight=False, emoji=False)
     console.print(model_summary.table(learnt, learnt.families))
     console.print("\nTrained on", style="bold")

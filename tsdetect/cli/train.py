@@ -1,16 +1,27 @@
 """`tsdetect train`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
+lazy from copy import replace
 
 import typer
 
 from tsdetect.cli import options
 from tsdetect.cli.options import Config, Quiet, Threads, say
+from tsdetect.cli.process import claim_process
 from tsdetect.errors import UsageError
-
-if TYPE_CHECKING:
-    from tsdetect.model.model import Model
+lazy from tsdetect.config import load_config, override
+lazy from tsdetect.datasets.dataset import choose, describe, read_dataset
+lazy from tsdetect.datasets.labels import tidy
+lazy from tsdetect.datasets.pictograms import load_pictogram
+lazy from tsdetect.model import archive
+lazy from tsdetect.model.model import Model
+lazy from tsdetect.reports import model_summary
+lazy from tsdetect.training import pipeline, teaching
+lazy from tsdetect.training.context import open_context
+lazy from tsdetect.training.gathering import Extras
+lazy from tsdetect.training.learners.classifier import train_classifier
+lazy from tsdetect.video.images import find_files
 
 Dataset = Annotated[Path, typer.Argument(help="A folder per family, a CSV, gt.txt, YOLO or COCO.")]
 Relabel = Annotated[
@@ -49,15 +60,6 @@ def train(
     quiet: Quiet = False,
 ) -> None:
     """Learn a model from image-wide labels."""
-    from dataclasses import replace
-
-    from tsdetect.config import load_config, override
-    from tsdetect.datasets.dataset import choose, describe, read_dataset
-    from tsdetect.model.model import Model
-    from tsdetect.training import pipeline, teaching
-    from tsdetect.training.context import open_context
-    from tsdetect.training.gathering import Extras
-
     if name and not base:
         raise UsageError("--name adds to a model; say which with --model")
     _check_destination(out)
@@ -70,10 +72,9 @@ def train(
     )
     examples = choose(examples, only, dataset, boxes)
     cache = out.with_name(f"{out.name}.cache")
+    claim_process()
     with open_context(settings.train.seed, threads, cache, options.progress(quiet)) as context:
         if classifier:
-            from tsdetect.training.learners.classifier import train_classifier
-
             if base or boxes or drawings:
                 raise UsageError("--classifier takes none of --model, --boxes and --pictogram")
             learnt = train_classifier(examples, settings, context)
@@ -103,10 +104,6 @@ def pairs(values: list[str] | None, option: str) -> list[tuple[str, str]]:
 
 
 def _drawings(values: list[str] | None) -> dict[str, list[Path]]:
-    from tsdetect.datasets.labels import tidy
-    from tsdetect.datasets.pictograms import load_pictogram
-    from tsdetect.video.images import find_files
-
     drawings: dict[str, list[Path]] = {}
     for family, place in pairs(values, "--pictogram"):
         path = Path(place).expanduser()
@@ -118,16 +115,12 @@ def _drawings(values: list[str] | None) -> dict[str, list[Path]]:
 
 
 def _check_destination(out: Path) -> None:
-    from tsdetect.model import archive
-
     if out.exists() and not archive.is_archive(out):
         raise UsageError(f"{out} exists and is no tsdetect model; choose another --out")
     out.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _report(model: "Model", known: "Model | None", out: Path, quiet: bool) -> None:
-    from tsdetect.reports import model_summary
-
+def _report(model: Model, known: Model | None, out: Path, quiet: bool) -> None:
     families = [family for family in model.families if not known or family not in known.families]
     if not quiet:
         if families:
@@ -140,7 +133,7 @@ def _report(model: "Model", known: "Model | None", out: Path, quiet: bool) -> No
                 say(f"Added the name {name}.")
         say(f"Model: {out}")
     for family in families:
-        if cause := model.lessons[family].trouble():
+        if cause := model.stats[family].trouble():
             say(
                 f"warning: `{family}` did not converge: {cause}. Label more images, and give each "
                 "family one shape and a colour, or add --pictogram.",

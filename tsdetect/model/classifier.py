@@ -1,21 +1,24 @@
 """The visual n-gram image classifier, and its file."""
 
-from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import cv2
 import numpy as np
+from msgspec import Meta, field
 
-from tsdetect.config import ClassifierSettings
-from tsdetect.model import archive
+from tsdetect.model import archive, upgrades
 from tsdetect.scoring import probability
 from tsdetect.stages import features, fisher, ngrams, salience
+from tsdetect.stages.features import Sift
 from tsdetect.stages.ngrams import Trees
 from tsdetect.stages.vocabulary import Vocabulary
+from tsdetect.stored import Stored, expect, require
 
-KIND, FORMAT = "classifier", 1
+KIND = "classifier"
+
+Side = Annotated[int, Meta(ge=16, le=4096)]
 
 
 class Bag(NamedTuple):
@@ -26,14 +29,21 @@ class Bag(NamedTuple):
     places: np.ndarray
 
 
-def read_bag(image: np.ndarray, size: tuple[int, int], settings: ClassifierSettings) -> Bag:
-    """The patches of a BGR image stretched to `size`, which is width and height."""
-    shrinks = image.shape[0] * image.shape[1] > size[0] * size[1]
-    image = cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
-    levels = features.extract(image, settings.features)
-    positions = salience.choose(levels, settings.salient_patches)
-    boxes, descriptors = features.gather(levels, positions, settings.features.colour)
-    return Bag(descriptors, *_arrangement(boxes.tobytes(), size, settings.spacing))
+class Sampler(Stored, frozen=True):
+    """Reads the patches of a BGR image stretched to `size`, which is width and height."""
+
+    size: tuple[Side, Side]
+    features: Sift
+    salient_patches: Annotated[int, Meta(ge=0)]
+    spacing: ngrams.Spacing
+
+    def __call__(self, image: np.ndarray) -> Bag:
+        shrinks = image.shape[0] * image.shape[1] > self.size[0] * self.size[1]
+        method = cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
+        levels = self.features.extract(cv2.resize(image, self.size, interpolation=method))
+        positions = salience.choose(levels, self.salient_patches)
+        boxes, descriptors = features.gather(levels, positions, self.features.colour)
+        return Bag(descriptors, *_arrangement(boxes.tobytes(), self.size, self.spacing))
 
 
 @lru_cache(1)  # Without salience every image has the same boxes.
@@ -44,13 +54,12 @@ def _arrangement(
     return ngrams.surroundings(boxes, spacing), (boxes[:, :2] + boxes[:, 2:]) / 2 / size
 
 
-@dataclass(frozen=True)
-class NgramCoder:
+class NgramCoder(Stored, frozen=True):
     """Counts of every n-gram in every cell of a spatial pyramid, rooted, of length `weight`."""
 
     codebook: Vocabulary
     trees: Trees
-    pyramid: int
+    pyramid: Annotated[int, Meta(ge=1, le=3)]
     weight: float
 
     @property
@@ -67,8 +76,7 @@ class NgramCoder:
         return indices, self.weight * np.sqrt(counts / max(counts.sum(), 1))
 
 
-@dataclass(frozen=True)
-class FisherCoder:
+class FisherCoder(Stored, frozen=True):
     """The improved Fisher vector: means and variances, rooted and of unit length."""
 
     mixture: Vocabulary
@@ -91,8 +99,7 @@ def quantise(codebook: Vocabulary, bag: Bag) -> tuple[np.ndarray, np.ndarray]:
     return words, ngrams.cooccurrences(words, bag.around)
 
 
-@dataclass(frozen=True)
-class Encoder:
+class Encoder(Stored, frozen=True):
     """The vectors of either coder, or of both, end to end."""
 
     ngrams: NgramCoder | None
@@ -114,25 +121,35 @@ class Encoder:
         return np.concatenate(indices, dtype=np.int32), np.concatenate(values, dtype=np.float32)
 
 
-@dataclass(frozen=True)
-class Classifier:
+class Classifier(Stored, frozen=True):
     """`weights` is (feature, class). With `biases` they give each class's log-odds."""
 
     classes: tuple[str, ...]
-    settings: ClassifierSettings
-    size: tuple[int, int]
+    sampler: Sampler
     encoder: Encoder
     weights: np.ndarray
     biases: np.ndarray
     validation_ap: dict[str, float] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)  # Its settings, for the record only.
+
+    def check(self) -> None:
+        length, coders = self.sampler.features.check(), self.encoder
+        if coders.ngrams:
+            coders.ngrams.trees.check(coders.ngrams.codebook.check(length)[0])
+        if coders.fisher:
+            coders.fisher.mixture.check(length)
+        require(coders.length and self.classes, "it has no coder or no class")
+        expect("weights", self.weights, (coders.length, len(self.classes)))
+        expect("biases", self.biases, (len(self.classes),))
 
     def scores(self, image: np.ndarray) -> np.ndarray:
         """The chance that a BGR image shows each class."""
-        indices, values = self.encoder(read_bag(image, self.size, self.settings))
-        return probability(values @ self.weights[indices] + self.biases)
+        indices, values = self.encoder(self.sampler(image))
+        return probability(np.einsum("i,ik->k", values, self.weights[indices]) + self.biases)
 
     def summary(self) -> str:
-        line = f"{len(self.classes)} classes, images read at {self.size[0]}x{self.size[1]}"
+        width, height = self.sampler.size
+        line = f"{len(self.classes)} classes, images read at {width}x{height}"
         if not self.validation_ap:
             return f"{line}; too few images to hold any out"
         worst = min(self.validation_ap, key=self.validation_ap.__getitem__)
@@ -141,8 +158,8 @@ class Classifier:
         return f"{line}; AP on held-out images: mean {mean:.1f}, lowest `{worst}` {lowest:.1f}"
 
     def save(self, path: Path) -> None:
-        archive.save(path, self, KIND, FORMAT)
+        archive.save(path, self, KIND, upgrades.CLASSIFIER)
 
     @classmethod
-    def load(cls, path: str | Path) -> "Classifier":
-        return archive.load(Path(path), cls, KIND, FORMAT)
+    def load(cls, path: str | Path) -> Classifier:
+        return archive.load(Path(path), cls, KIND, upgrades.CLASSIFIER, cls.check)

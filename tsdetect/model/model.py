@@ -1,20 +1,25 @@
 """The learnt arrays and their file."""
 
-from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from msgspec import field
 
-from tsdetect.config import Config, locate
-from tsdetect.model import archive
-from tsdetect.model.finder import Finder
+from tsdetect.config import DetectSettings, locate
+from tsdetect.model import archive, upgrades
+from tsdetect.model.cascade import Cascade
+from tsdetect.model.paper import Paper
 from tsdetect.stages.naming import Namer
+from tsdetect.stored import Stored, expect, require
 
-KIND, FORMAT, SUFFIX = "model", 1, ".npz"
+KIND, SUFFIX = "model", ".npz"
+
+type AnyPipeline = Paper | Cascade
 
 
-@dataclass(frozen=True)
-class Lesson:
+class FamilyStats(Stored, frozen=True):
     """What training learnt about one family. `average` is its averaged sign, in BGR."""
 
     images: int
@@ -39,26 +44,43 @@ class Lesson:
         return None
 
 
-@dataclass(frozen=True)
-class Model:
-    """Families taught later get a finder of their own, so the earlier ones cannot change."""
+class Model(Stored, frozen=True):
+    """Families taught later get a pipeline of their own, so the earlier ones cannot change."""
 
-    config: Config
-    finders: tuple[Finder, ...]
+    pipelines: tuple[AnyPipeline, ...]
+    settings: DetectSettings = field(default_factory=DetectSettings)
+    stats: dict[str, FamilyStats] = field(default_factory=dict)
     namer: Namer | None = None
     trained_on: tuple[str, ...] = ()
-    lessons: dict[str, Lesson] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)  # Its settings, for the record only.
 
     @property
     def families(self) -> tuple[str, ...]:
-        return tuple(family for finder in self.finders for family in finder.families)
+        return tuple(family for pipeline in self.pipelines for family in pipeline.families)
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all that results depend on."""
+        return archive.digest([self.pipelines, self.namer])
+
+    def check(self) -> None:
+        require(self.pipelines, "it has no pipeline")
+        for pipeline in self.pipelines:
+            require(pipeline.families, "a pipeline has no family")
+            pipeline.check()
+        if self.namer:
+            self.namer.check()
+        require(sorted(self.families) == sorted(self.stats), "each family needs its stats, once")
+        for stats in self.stats.values():
+            if stats.average is not None:
+                expect("an averaged sign", stats.average, (None, None, 3), np.uint8)
 
     def save(self, path: Path) -> None:
-        archive.save(path, self, KIND, FORMAT)
+        archive.save(path, self, KIND, upgrades.MODEL)
 
     @classmethod
-    def load(cls, name: str | Path) -> "Model":
-        return archive.load(locate_model(name), cls, KIND, FORMAT)
+    def load(cls, name: str | Path) -> Model:
+        return archive.load(locate_model(name), cls, KIND, upgrades.MODEL, cls.check)
 
 
 def locate_model(name: str | Path) -> Path:

@@ -1,6 +1,5 @@
 """The sparse appearance filter: keep patches that lie in a selected word and score above zero."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,6 +9,7 @@ from tsdetect.config import Normalisation, PatchScore
 from tsdetect.stages import fisher
 from tsdetect.stages.kernel import kernel
 from tsdetect.stages.vocabulary import Assignment, Vocabulary
+from tsdetect.stored import Stored, expect
 
 CHUNK = 4096
 
@@ -23,12 +23,11 @@ class Patches(NamedTuple):
     scores: np.ndarray
     points: np.ndarray
 
-    def take(self, which: np.ndarray) -> "Patches":
+    def take(self, which: np.ndarray) -> Patches:
         return Patches(*(column[which] for column in self))
 
 
-@dataclass(frozen=True)
-class Appearance:
+class Appearance(Stored, frozen=True):
     """`weights` is (family, selected word, Fisher dimension); a family's unused words are zero."""
 
     vocabulary: Vocabulary
@@ -39,6 +38,14 @@ class Appearance:
     normalisation: Normalisation
     patch_score: PatchScore
     margin: float = 0.0  # Added to every patch score; set for recall on validation signs.
+
+    def check(self, families: int, length: int) -> tuple[int, int]:
+        """The counts of selected words and dimensions, if descriptors of this `length` fit."""
+        words, size = self.vocabulary.check(length)
+        (selected,) = expect("selected words", self.selected, (None,), np.int64, below=words)
+        expect("appearance weights", self.weights, (families, selected, 2 * size + 1))
+        expect("appearance biases", self.biases, (families,))
+        return selected, size
 
     def filter(self, boxes: np.ndarray, points: np.ndarray) -> tuple[Patches, int]:
         """The positive patches, and how many lay in a selected word."""
@@ -64,7 +71,7 @@ class Appearance:
     def logits(self, blocks: np.ndarray) -> np.ndarray:
         """The same, from the bag's raw Fisher vector."""
         unit = fisher.normalise(blocks, self.normalisation)[self.selected]
-        return np.tensordot(self.weights, unit, 2) + self.biases
+        return np.einsum("fwd,wd->f", self.weights, unit) + self.biases
 
     @cached_property
     def uses(self) -> np.ndarray:
@@ -108,7 +115,7 @@ class Appearance:
         if self.normalisation == "intra":
             change = fisher.normalise(before, "intra") - fisher.normalise(after, "intra")
             return _dots(change, slots, self.weights)
-        total = np.tensordot(self.weights, fisher.power(image[self.selected]), 2)
+        total = np.einsum("fwd,wd->f", self.weights, fisher.power(image[self.selected]))
         energy = fisher.energy(image, "global")
         rest = total - _dots(fisher.power(before) - fisher.power(after), slots, self.weights)
         left = energy - fisher.energy(before, "intra") + fisher.energy(after, "intra")

@@ -4,21 +4,20 @@ Each patch votes for a square. Votes that agree form a candidate, which small ne
 the sign and score. The paper's rule, a box around each connected group of patches, is here too.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from tsdetect.stages import geometry, windows
+from tsdetect.stages import geometry
 from tsdetect.stages.appearance import Patches
 from tsdetect.stages.kernel import kernel
 from tsdetect.stages.network import Network
+from tsdetect.stages.windows import Window
+from tsdetect.stored import Stored, require
 
-WINDOW, MARGIN = 32, 0.2
 UNIT_SQUARE = np.array([-0.5, -0.5, 0.5, 0.5], np.float32)
-OFFSET_UNIT = 0.2  # Of a side, per unit of network output.
-AGREEMENT = 0.4  # Votes that overlap this much are one candidate.
-SECOND_LOOK = -3.5  # The log-odds that a candidate needs after the first.
+BUSY = 0.15  # The share of a batch of candidates that must be signs for the next to be tried.
 SAME_SIGN = 0.55  # A box this far inside a better one, or around it, is suppressed.
 
 
@@ -29,16 +28,20 @@ class Found(NamedTuple):
     families: np.ndarray
     logits: np.ndarray
 
-    def take(self, which: np.ndarray) -> "Found":
+    @classmethod
+    def nothing(cls) -> Found:
+        return cls(np.empty((0, 4), np.float32), np.empty(0, int), np.empty(0, np.float32))
+
+    def take(self, which: np.ndarray) -> Found:
         return Found(*(column[which] for column in self))
 
 
-@dataclass(frozen=True)
-class Votes:
+class Votes(Stored, frozen=True):
     """Per word, a linear map from a patch's descriptor to its sign's centre and log side."""
 
     weights: np.ndarray
     biases: np.ndarray
+    agreement: float = 0.4  # Votes that overlap this much are one candidate.
 
     def group(self, patches: Patches) -> tuple[np.ndarray, np.ndarray]:
         """The candidate that each patch belongs to, and each candidate's square."""
@@ -47,37 +50,62 @@ class Votes:
         side = geometry.sides(patches.boxes)
         centre = geometry.centres(patches.boxes) + moves[:, :2] * side
         votes = geometry.squares(centre, side * np.exp(moves[:, 2:]))
-        groups = geometry.group(votes, patches.scores, AGREEMENT)
+        groups = geometry.group(votes, patches.scores, self.agreement)
         return groups, geometry.group_means(votes, patches.scores, groups)
 
 
-def look(network: Network, image: np.ndarray, boxes: np.ndarray) -> Found:
-    """One pass. The network gives four offsets, a background logit and one for each family."""
-    squares = geometry.squares(geometry.centres(boxes), geometry.sides(boxes))
-    outputs = network(windows.box_windows(image, squares, WINDOW, MARGIN))
-    moved = geometry.absolute(UNIT_SQUARE + (OFFSET_UNIT * outputs[:, :4]).clip(-0.4, 0.4), squares)
-    families, rows = outputs[:, 5:].argmax(axis=1), np.arange(len(outputs))
-    best = outputs[rows, 5 + families]
-    outputs[rows, 5 + families] = -np.inf
-    return Found(moved, families, best - np.logaddexp.reduce(outputs[:, 4:], axis=1))
+class Refiner(Stored, frozen=True):
+    """A coarse network for the many candidates, and a fine one for the few that it likes.
 
+    Each gives four offsets, a background logit and one for each family.
+    """
 
-@dataclass(frozen=True)
-class Networks:
-    """A small network for the many candidates, and a larger one for the few it likes."""
+    coarse: Network
+    fine: Network
+    window: Window
+    offset_unit: float  # Of a side, per unit of network output.
+    largest_offset: float = 0.4
+    floor: float = -3.5  # The log-odds that a candidate needs from the coarse network.
+    agreement: float = 0.6  # Its boxes that overlap this much go on as one.
 
-    scout: Network
-    judge: Network
+    def check(self, families: int) -> None:
+        for network in self.coarse, self.fine:
+            fits = network.check(self.window.size) == 5 + families
+            require(fits, "the refiner's outputs do not fit the families")
 
-    def refine(self, image: np.ndarray, candidates: np.ndarray) -> Found:
+    def __call__(self, image: np.ndarray, candidates: np.ndarray) -> Found:
         """Move each promising candidate onto its sign, then score it where it landed."""
-        first = look(self.scout, image, candidates)
-        first = first.take(np.flatnonzero(first.logits > SECOND_LOOK))
+        first = self.look(self.coarse, image, candidates)
+        first = first.take(np.flatnonzero(first.logits > self.floor))
         if not len(first.boxes):
             return first
-        groups = geometry.group(first.boxes, first.logits, 0.6)
+        groups = geometry.group(first.boxes, first.logits, self.agreement)
         weights = np.exp(first.logits.clip(max=4))
-        return look(self.judge, image, geometry.group_means(first.boxes, weights, groups))
+        return self.look(self.fine, image, geometry.group_means(first.boxes, weights, groups))
+
+    def look(self, network: Network, image: np.ndarray, boxes: np.ndarray) -> Found:
+        squares = geometry.squares(geometry.centres(boxes), geometry.sides(boxes))
+        outputs, most = network(self.window(image, squares)), self.largest_offset
+        offsets = (self.offset_unit * outputs[:, :4]).clip(-most, most)
+        families, rows = outputs[:, 5:].argmax(axis=1), np.arange(len(outputs))
+        best = outputs[rows, 5 + families]
+        outputs[rows, 5 + families] = -np.inf
+        logits = best - np.logaddexp.reduce(outputs[:, 4:], axis=1)
+        return Found(geometry.absolute(UNIT_SQUARE + offsets, squares), families, logits)
+
+
+def in_batches(
+    refine: Callable[[np.ndarray], Found], candidates: np.ndarray, batch: int, most: int
+) -> tuple[Found, int]:
+    """Refine the best batch, and more only while they keep turning up signs. Says how many."""
+    candidates = candidates[:most]
+    found = [refine(candidates[:batch])]
+    for start in range(batch, len(candidates), batch):
+        if (found[-1].logits > 0).sum() < BUSY * batch:
+            break
+        found.append(refine(candidates[start : start + batch]))
+    examined = min(batch * len(found), len(candidates))
+    return Found(*map(np.concatenate, zip(*found, strict=True))), examined
 
 
 def suppress(boxes: np.ndarray) -> list[int]:

@@ -7,20 +7,22 @@ at stride * (y, x). Descriptors are built only for the patches that ask for one.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from msgspec import Meta
 
 from tsdetect.config import FeatureSettings
 from tsdetect.stages import pyramid
 from tsdetect.stages.kernel import kernel
+from tsdetect.stages.pyramid import WHOLE, Part
+from tsdetect.stored import Stored, require
 
 PATCH = 16
 CELL = 4
 ORIENTATIONS = 8
 CHANNELS = 11
 CELL_GAIN = 256  # What a cell holds when all its pixels hold one.
-FLAT_PATCH = 16 * CELL_GAIN * 1.0  # Added to a patch's gradient sum, so noise is not blown up.
 LANES = 32  # Rows are padded to this, which leaves vector loops no scalar tail.
 
 i16: Any = np.int16
@@ -34,7 +36,8 @@ class Level:
     cells: np.ndarray
     scale: tuple[float, float]
     stride: int
-    top: int = 0  # The frame row where a level of only some rows begins.
+    top: int  # The frame row where a level of only some rows begins.
+    flat_patch: float
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -52,32 +55,49 @@ class Level:
 
     def describe(self, positions: np.ndarray, colour: bool) -> np.ndarray:
         """128 gradient values a patch in the order (y, x, orientation), then 32 chromas."""
-        return _describe(self.cells, positions, CELL // self.stride, colour)
+        return _describe(self.cells, positions, CELL // self.stride, self.flat_patch, colour)
 
 
-def extract(
-    image: np.ndarray,
-    settings: FeatureSettings,
-    chosen: slice = slice(None),
-    zoom: int = 1,
-    rows: slice = slice(0, None),
-) -> list[Level]:
-    """The `chosen` levels of some `rows` of a BGR image, with patch sizes times `zoom`."""
-    image = image[rows]
-    if min(image.shape[:2]) < PATCH * zoom:
-        return []
-    base = pyramid.split(image, zoom)
-    height, width = (side * zoom for side in base.grey.shape)
-    factors = [size / PATCH for size in settings.patch_sizes[chosen]]
-    return [
-        Level(
-            pool_cells(*planes, settings.stride),
-            (width / planes.grey.shape[1], height / planes.grey.shape[0]),
-            settings.stride,
-            rows.start,
-        )
-        for planes in pyramid.shrink(base, factors)
-    ]
+class Sift(Stored, frozen=True, eq=True, tag_field="kind", tag="sift"):
+    """The extractor. Its kind stands for the geometry above; another one needs another kind."""
+
+    patch_sizes: tuple[Annotated[float, Meta(ge=8)], ...]
+    stride: Literal[2, 4] = 4
+    colour: bool = True
+    # Added to a patch's gradient sum, so noise is not blown up.
+    flat_patch: Annotated[float, Meta(gt=0)] = 16.0 * CELL_GAIN
+
+    @classmethod
+    def of(cls, settings: FeatureSettings) -> Sift:
+        return cls(settings.patch_sizes, settings.stride, settings.colour)
+
+    def check(self) -> int:
+        """The length of a descriptor."""
+        sizes = list(self.patch_sizes)
+        require(sizes and sizes == sorted(set(sizes)), "patch sizes do not rise")
+        return 160 if self.colour else 128
+
+    def extract(self, image: np.ndarray, part: Part = WHOLE) -> list[Level]:
+        """The levels of a part of a BGR image."""
+        image = image[part.rows]
+        if min(image.shape[:2]) < PATCH * part.zoom:
+            return []
+        base = pyramid.split(image, part.zoom)
+        height, width = (round(side * part.zoom) for side in base.grey.shape)
+        factors = [size / PATCH for size in self.patch_sizes[part.levels]]
+        return [
+            Level(
+                pool_cells(*planes, self.stride),
+                (width / planes.grey.shape[1], height / planes.grey.shape[0]),
+                self.stride,
+                part.rows.start,
+                self.flat_patch,
+            )
+            for planes in pyramid.shrink(base, factors)
+        ]
+
+    def count(self, levels: list[Level]) -> int:
+        return sum(level.grid[0] * level.grid[1] for level in levels)
 
 
 def gather(
@@ -192,12 +212,14 @@ def _patch_boxes(
 
 
 @kernel
-def _describe(cells: np.ndarray, positions: np.ndarray, spacing: int, colour: bool) -> np.ndarray:
+def _describe(
+    cells: np.ndarray, positions: np.ndarray, spacing: int, flat: float, colour: bool
+) -> np.ndarray:
     """RootSIFT, then chromas that are mostly centred on the patch, so a colour cast is small."""
     planes, columns = cells.reshape(CHANNELS, -1), cells.shape[2]
     out = np.empty((len(positions), 160 if colour else 128), f32)
     for i, position in enumerate(positions):
-        values, total = out[i], f32(FLAT_PATCH)
+        values, total = out[i], f32(flat)
         for cell in range(16):
             at = np.uint64(position + spacing * ((cell >> 2) * columns + (cell & 3)))
             for k in range(ORIENTATIONS):

@@ -4,32 +4,36 @@ Trees of depth two read single bytes from the patch's cells and the ring of cell
 first forest slides along whole rows; the second sees only the survivors, gathered into columns.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tsdetect.stages.features import CELL_GAIN, CHANNELS, ORIENTATIONS, Level
 from tsdetect.stages.kernel import kernel
+from tsdetect.stored import Stored, expect
 
 SPAN = 6
 INPUTS = CHANNELS * SPAN * SPAN
 CHUNK = 1024  # Positions scored at a time: few enough for their inputs to stay in cache.
 # Leaves are small enough to be summed in bytes, at twice the lanes, four trees at a time.
 LARGEST_LEAF, TREES_PER_BYTE = 31, 4
-FLAT_CELL = 0.8 * CELL_GAIN
+FLAT_CELL = 0.8 * CELL_GAIN  # Added to the local gradient energy, so noise is not blown up.
 
 f32, u8 = np.float32, np.uint8
 
 
-@dataclass(frozen=True)
-class Forest:
+class Forest(Stored, frozen=True):
     """Per tree: three inputs and thresholds (root, low branch, high branch) and four leaves."""
 
     inputs: np.ndarray
     thresholds: np.ndarray
     leaves: np.ndarray
     floor: int
+
+    def check(self) -> None:
+        trees, _ = expect("a forest's inputs", self.inputs, (None, 3), np.int32, below=INPUTS)
+        expect("a forest's thresholds", self.thresholds, (trees, 3), np.uint8)
+        expect("a forest's leaves", self.leaves, (trees, 4), np.int8)
 
     def score_columns(self, columns: np.ndarray) -> np.ndarray:
         """Scores of examples laid out as (input, example)."""
@@ -41,14 +45,14 @@ class Forest:
         return _score(data, offsets, count, self.inputs, self.thresholds, self.leaves)
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(Stored, frozen=True):
     dense: Forest
     sparse: Forest
+    flat_cell: float = FLAT_CELL
 
     def __call__(self, levels: list[Level], most: int) -> list[np.ndarray]:
         """The positions that pass in each level: the best `most` of them, in a busy frame."""
-        views = [View(level) for level in levels]
+        views = [View(level, self.flat_cell) for level in levels]
         found = keep_best([view.slide(self.dense) for view in views], 6 * most)
         columns = np.empty((INPUTS, -(-sum(map(len, found)) // 64) * 64), u8)
         starts = np.cumsum([0, *map(len, found)])
@@ -75,8 +79,8 @@ def keep_best(scored: list[tuple[np.ndarray, np.ndarray]], most: int) -> list[np
 class View:
     """One level as the trees see it."""
 
-    def __init__(self, level: Level) -> None:
-        self.planes = normalise(level.cells)
+    def __init__(self, level: Level, flat_cell: float = FLAT_CELL) -> None:
+        self.planes = normalise(level.cells, flat_cell)
         _, self.rows, self.columns = self.planes.shape
         self.offsets = _offsets(self.rows, self.columns)
 
@@ -180,7 +184,7 @@ def _byte(value: Any) -> np.uint8:
 
 
 @kernel
-def normalise(cells: np.ndarray) -> np.ndarray:
+def normalise(cells: np.ndarray, flat_cell: float) -> np.ndarray:
     """Cells as bytes that change little with exposure, contrast or a colour cast.
 
     Orientations are divided by the local gradient energy; chromas lose their local mean;
@@ -196,7 +200,7 @@ def normalise(cells: np.ndarray) -> np.ndarray:
         gain[i] = energy
     _local_mean(gain.reshape(shape), mean.reshape(shape))
     for i in range(size):
-        gain[i] = f32(1) / (mean[i] + f32(FLAT_CELL))
+        gain[i] = f32(1) / (mean[i] + f32(flat_cell))
     for k in range(CHANNELS):
         plane, target = source[k], out[k]
         if k < ORIENTATIONS:

@@ -7,22 +7,20 @@ and well ahead of the others.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from copy import replace
 from functools import cached_property
 
 import numpy as np
 
 from tsdetect.errors import UsageError
 from tsdetect.stages.network import Network
-from tsdetect.stages.windows import box_windows
+from tsdetect.stages.windows import Window
+from tsdetect.stored import Stored, expect, require
 
-WINDOW = 40
-CONFIDENCE = 0.8
 SAME_LOOK = 0.9
 
 
-@dataclass(frozen=True)
-class Namer:
+class Namer(Stored, frozen=True):
     """`names` and `families` have an entry for each row of `prototypes`.
 
     An empty name marks a sign that is known but never reported.
@@ -34,32 +32,44 @@ class Namer:
     families: tuple[str, ...]
     sharpness: float
     unknown_likeness: float
+    window: Window
+    confidence: float = 0.8  # The score that a name needs.
+
+    def check(self) -> None:
+        outputs = self.network.check(self.window.size)
+        expect("prototypes", self.prototypes, (len(self.names), outputs))
+        require(len(self.names) == len(self.families), "names and their families differ in count")
+
+    def embed(self, image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        return unit_rows(self.network(self.window(image, boxes)))
 
     def name(
         self,
         image: np.ndarray,
         boxes: np.ndarray,
         families: Sequence[str],
-        confidence: float = CONFIDENCE,
+        confidence: float | None = None,
     ) -> list[tuple[str | None, float]]:
         """For each box, its family's best name and that name's score; None under `confidence`."""
         if not len(families):
             return []
-        directions = embed(self.network, box_windows(image, boxes, WINDOW, 0.0))
-        guesses = [self.guess(*pair) for pair in zip(directions, families, strict=True)]
+        confidence = self.confidence if confidence is None else confidence
+        guesses = [
+            self.guess(*pair) for pair in zip(self.embed(image, boxes), families, strict=True)
+        ]
         return [(name if score >= confidence else None, score) for name, score in guesses]
 
     def guess(self, direction: np.ndarray, family: str) -> tuple[str | None, float]:
         if family not in self._by_family:
             return None, 0.0
         names, starts, prototypes = self._by_family[family]
-        likeness = np.maximum.reduceat(prototypes @ direction, starts)
+        likeness = np.maximum.reduceat(np.einsum("pd,d->p", prototypes, direction), starts)
         odds = np.exp(self.sharpness * (likeness - self.unknown_likeness), dtype=np.float64)
         first = int(names[0] == "")
         best = first + int(odds[first:].argmax())
         return names[best], float(odds[best] / (1 + odds.sum()))
 
-    def with_look(self, prototype: np.ndarray, name: str, family: str) -> "Namer":
+    def with_look(self, prototype: np.ndarray, name: str, family: str) -> Namer:
         """A namer that also calls this look `name`, as it does an unnamed sign that matches."""
         if not name.strip():
             raise UsageError("a sign's name cannot be empty")
@@ -94,10 +104,6 @@ class Namer:
             distinct, starts = np.unique(names[rows], return_index=True)
             tables[family] = distinct.tolist(), starts, self.prototypes[rows]
         return tables
-
-
-def embed(network: Network, windows: np.ndarray) -> np.ndarray:
-    return unit_rows(network(windows))
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:

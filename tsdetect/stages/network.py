@@ -3,30 +3,44 @@
 Maps are float32 (n, height, width, channels). A dense layer is a convolution that covers its map.
 """
 
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from tsdetect.stages.kernel import kernel
+from tsdetect.stages.matrix import Matrix
+from tsdetect.stored import Stored, expect, require
 
 # Larger batches push the unfolded patches out of the processor's cache.
 CHUNK = 16
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(Stored, frozen=True):
     """`weights` is (kernel, kernel, channels in, channels out)."""
 
     weights: np.ndarray
     bias: np.ndarray
     stride: int
 
+    @cached_property
+    def matrix(self) -> Matrix:
+        return Matrix(self.weights.reshape(-1, len(self.bias)))
 
-@dataclass(frozen=True)
-class Network:
+
+class Network(Stored, frozen=True):
     """Layers with a ReLU after each but the last."""
 
     layers: tuple[Layer, ...]
+
+    def check(self, side: int, depth: int = 3) -> int:
+        """The count of outputs, if square maps of this `side` and `depth` fit."""
+        for layer in self.layers:
+            size, *_, channels = expect("a layer's weights", layer.weights, (None,) * 4)
+            expect("a layer's weights", layer.weights, (size, size, depth, channels))
+            expect("a layer's bias", layer.bias, (channels,))
+            require(channels and layer.stride > 0 and 0 < size <= side, "a layer does not fit")
+            side, depth = (side - size) // layer.stride + 1, channels
+        return side * side * depth
 
     def __call__(self, maps: np.ndarray) -> np.ndarray:
         """The (n, outputs) values of the last layer, flattened."""
@@ -34,14 +48,15 @@ class Network:
             return np.concatenate([self(maps[i : i + CHUNK]) for i in range(0, len(maps), CHUNK)])
         maps = np.ascontiguousarray(maps, np.float32)
         for layer in self.layers:
-            maps = convolve(maps, layer.weights, layer.stride)[0]
+            patches, shape = unfolded(maps, layer.weights, layer.stride)
+            maps = layer.matrix.apply(patches).reshape(shape)
             add_bias(maps, layer.bias, -np.inf if layer is self.layers[-1] else 0.0)
         count, height, width, channels = maps.shape
         return maps.reshape(count, height * width * channels)
 
 
-def convolve(maps: np.ndarray, weights: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarray]:
-    """The output maps, and the matrix of unfolded patches, which training needs again."""
+def unfolded(maps: np.ndarray, weights: np.ndarray, stride: int) -> tuple[np.ndarray, tuple]:
+    """A row for each patch that a convolution reads, and the shape of its output."""
     size, _, depth, channels = weights.shape
     count, height, width, _ = maps.shape
     if maps.shape[3] != depth or min(height, width) < size:
@@ -52,8 +67,7 @@ def convolve(maps: np.ndarray, weights: np.ndarray, stride: int) -> tuple[np.nda
     else:
         patches = np.empty((count * rows * columns, size * size * depth), np.float32)
         unfold(maps, size, stride, patches)
-    product = patches @ weights.reshape(-1, channels)
-    return product.reshape(count, rows, columns, channels), patches
+    return patches, (count, rows, columns, channels)
 
 
 @kernel

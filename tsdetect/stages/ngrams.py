@@ -5,20 +5,23 @@ the larger scale. A slot holds the word of the patch that lies there. Each word 
 trees, whose nodes ask "is the word in this slot one of this set?". A path to a leaf is an n-gram.
 """
 
-from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from tsdetect.stages.appearance import Patches
 from tsdetect.stages.kernel import kernel
+from tsdetect.stored import Stored, expect
 
 SLOTS = 27
 SAME_SCALE, ADJACENT_SCALE = 1.1, 1.6  # Largest ratios of patch sizes.
 VERIFIER_SPACING = 0.4
 
+Spacing = Annotated[float, Meta(ge=0.125, le=2)]  # Between slots, in patch sides.
 
-@dataclass(frozen=True)
-class Trees:
+
+class Trees(Stored, frozen=True):
     """Complete trees, indexed (anchor word, tree, node); node n has children 2n + 1 and 2n + 2.
 
     A node sends a vector right if bit `vector[slots[node]]` of `sets[node]` is one.
@@ -26,6 +29,10 @@ class Trees:
 
     slots: np.ndarray
     sets: np.ndarray
+
+    def check(self, words: int) -> None:
+        shape = expect("n-gram slots", self.slots, (words, None, None), np.uint8, below=SLOTS)
+        expect("n-gram sets", self.sets, (*shape, words // 8 + 1), np.uint8)
 
     @property
     def path_count(self) -> int:
@@ -37,15 +44,15 @@ class Trees:
         return _descend(self.slots, self.sets, anchors.astype(np.int64), vectors)
 
 
-@dataclass(frozen=True)
-class NgramVerifier:
+class NgramVerifier(Stored, frozen=True):
     """A patch scores the sum of its n-grams' `values`: the log-odds of lying on a sign."""
 
     trees: Trees
     values: np.ndarray
+    spacing: Spacing = VERIFIER_SPACING
 
     def patch_scores(self, patches: Patches) -> np.ndarray:
-        vectors = cooccurrences(patches.words, surroundings(patches.boxes, VERIFIER_SPACING))
+        vectors = cooccurrences(patches.words, surroundings(patches.boxes, self.spacing))
         return self.values[self.trees.paths(patches.words, vectors)].sum(axis=1)
 
 

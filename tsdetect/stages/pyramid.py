@@ -9,6 +9,32 @@ import numpy as np
 from tsdetect.stages.kernel import kernel
 
 SMALLEST_SIDE = 16
+LARGE_FRAME = 1.2e6  # Pixels at the working scale.
+
+
+class Part(NamedTuple):
+    """What is scanned of a frame: some levels of some rows, after reducing it `zoom` times."""
+
+    zoom: float = 1
+    levels: slice = slice(None)
+    rows: slice = slice(0, None)
+
+
+WHOLE = Part()
+
+
+def take_turns(height: int, width: int, zoom: float, turn: int, overlap: int) -> Part:
+    """Two parts, or four of a large frame, that share the work evenly and cover it in turn.
+
+    The finest level is half of the work. Its two halves overlap by so many of its own rows.
+    """
+    finest = slice(0, 1)
+    parts = [Part(zoom, finest), Part(zoom, slice(1, None))]
+    if height * width > LARGE_FRAME * zoom**2:
+        upper = Part(zoom, finest, slice(0, height // 2 + round(overlap * zoom)))
+        lower = Part(zoom, finest, slice(height // 2, None))
+        parts = [upper, Part(zoom, slice(1, 2)), lower, Part(zoom, slice(2, None))]
+    return parts[turn % len(parts)]
 
 
 class Planes(NamedTuple):
@@ -19,12 +45,15 @@ class Planes(NamedTuple):
     blue_yellow: np.ndarray
 
 
-def split(image: np.ndarray, zoom: int = 1) -> Planes:
+def split(image: np.ndarray, zoom: float = 1) -> Planes:
     """The planes of a BGR image reduced `zoom` times. Rows and columns left over are ignored."""
-    height, width = image.shape[0] // (2 * zoom), image.shape[1] // (2 * zoom)
-    even = image[: 2 * zoom * height, : 2 * zoom * width]
-    if zoom > 1:
-        even = cv2.resize(even, (2 * width, 2 * height), interpolation=cv2.INTER_AREA)
+    height, width = (int(side / (2 * zoom) + 1e-6) for side in image.shape[:2])
+    even = image[: round(2 * zoom * height), : round(2 * zoom * width)]
+    # Averaging is fast only by whole factors. Bilinear sampling does the rest, and skips no pixel.
+    if (whole := int(zoom)) > 1:
+        even = cv2.resize(even, None, fx=1 / whole, fy=1 / whole, interpolation=cv2.INTER_AREA)
+    if even.shape[:2] != (2 * height, 2 * width):
+        even = cv2.resize(even, (2 * width, 2 * height))
     planes = Planes(np.empty(even.shape[:2], np.uint8), *np.empty((2, height, width), np.uint8))
     _split(np.ascontiguousarray(even).reshape(2 * height, 6 * width), *planes)
     return planes

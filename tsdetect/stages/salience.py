@@ -9,7 +9,7 @@ from tsdetect.stages.features import Level
 
 def salience(level: Level) -> np.ndarray:
     """For each patch, how far its chromas stray from their surroundings."""
-    chromas = gate.normalise(level.cells)[8:10].astype(np.float32) - 128
+    chromas = gate.normalise(level.cells, gate.FLAT_CELL)[8:10].astype(np.float32) - 128
     span = 3 * features.CELL // level.stride + 1
     summed = cv2.blur(np.abs(chromas).sum(axis=0), (span, span), anchor=(0, 0))
     return summed.ravel()[level.positions()]

@@ -7,14 +7,15 @@ A patch p of word i looks at a square four times its size. Each patch q of word 
 to p's score. phi is a spatial Fisher vector or a histogram bin, looked up in a table.
 """
 
-from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from msgspec import Meta
 
 from tsdetect.stages.appearance import Patches
 from tsdetect.stages.kernel import kernel
+from tsdetect.stored import Stored
 
 Kind = Literal["fisher", "histogram"]
 
@@ -24,17 +25,18 @@ TABLE_SIDE = 32
 HISTOGRAM_SIDE = 8
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Stored, frozen=True):
     """`weights` is (word of p, word of q, dimension of phi). `bias` is for a whole bag."""
 
     kind: Kind
     weights: np.ndarray
     bias: float = 0.0
+    neighbourhood: Annotated[float, Meta(ge=1, le=64)] = NEIGHBOURHOOD
+    size_ratio: Annotated[float, Meta(ge=1)] = SIZE_RATIO
 
     def patch_scores(self, patches: Patches) -> np.ndarray:
         table = displacement_table(self.kind)
-        pairs = neighbours(patches.boxes)
+        pairs = neighbours(patches.boxes, self.neighbourhood, self.size_ratio)
         return _score(pairs, patches.words, patches.scores, table, self.weights)
 
 
@@ -58,15 +60,17 @@ def displacement_table(kind: Kind) -> np.ndarray:
     return np.eye(HISTOGRAM_SIDE**2, dtype=np.float32)[bins]
 
 
-def neighbours(boxes: np.ndarray) -> np.ndarray:
+def neighbours(
+    boxes: np.ndarray, side: float = NEIGHBOURHOOD, ratio: float = SIZE_RATIO
+) -> np.ndarray:
     """Rows of (p, q, table entry) for every q whose centre is in p's square, p itself included."""
     x, y = (boxes[:, 0] + boxes[:, 2]) / 2, (boxes[:, 1] + boxes[:, 3]) / 2
     size = boxes[:, 2] - boxes[:, 0]
     order = np.argsort(x)
-    reach = size * np.float32(NEIGHBOURHOOD / 2)
+    reach = size * np.float32(side / 2)
     first, last = np.searchsorted(x[order], [x - reach, x + reach])
     pairs = np.empty((32 * len(boxes), 3), np.int32)
-    while (count := _pair(x, y, size, order, first, last, pairs)) > len(pairs):
+    while (count := _pair(x, y, size, order, first, last, side, ratio, pairs)) > len(pairs):
         pairs = np.empty((count, 3), np.int32)
     return pairs[:count]
 
@@ -79,15 +83,17 @@ def _pair(
     order: np.ndarray,
     first: np.ndarray,
     last: np.ndarray,
+    side: float,
+    ratio: float,
     pairs: np.ndarray,
 ) -> int:
     """Fill `pairs` as far as it goes, and return how many there are."""
     count = 0
     for p in range(len(x)):
-        gain = TABLE_SIDE / (NEIGHBOURHOOD * size[p])
+        gain = TABLE_SIDE / (side * size[p])
         for q in order[first[p] : last[p]]:
             row = (y[q] - y[p]) * gain + TABLE_SIDE / 2
-            if 0 <= row < TABLE_SIDE and size[p] / SIZE_RATIO < size[q] < size[p] * SIZE_RATIO:
+            if 0 <= row < TABLE_SIDE and size[p] / ratio < size[q] < size[p] * ratio:
                 if count < len(pairs):
                     column = min(int((x[q] - x[p]) * gain + TABLE_SIDE / 2), TABLE_SIDE - 1)
                     pairs[count, 0], pairs[count, 1] = p, q

@@ -1,6 +1,5 @@
 """Visual words: a PCA projection and a Gaussian mixture with diagonal covariances."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -8,6 +7,8 @@ import numpy as np
 
 from tsdetect.stages import features
 from tsdetect.stages.kernel import kernel
+from tsdetect.stages.matrix import Matrix
+from tsdetect.stored import Stored, expect, require
 
 CHUNK = 512  # Patches per matrix product, so that their likelihoods stay in cache.
 DESCRIBED = 2048  # Descriptors that exist at a time, for the same reason.
@@ -24,16 +25,26 @@ class Assignment(NamedTuple):
     posteriors: np.ndarray
 
 
-@dataclass(frozen=True)
-class Vocabulary:
+class Vocabulary(Stored, frozen=True):
     centre: np.ndarray
     basis: np.ndarray
     priors: np.ndarray
     means: np.ndarray
     variances: np.ndarray
 
+    def check(self, length: int) -> tuple[int, ...]:
+        """The counts of words and dimensions, if descriptors of this `length` fit."""
+        words, size = expect("means", self.means, (None, None))
+        expect("centre", self.centre, (length,))
+        expect("basis", self.basis, (length, size))
+        expect("priors", self.priors, (words,))
+        expect("variances", self.variances, (words, size))
+        require(words and size, "the vocabulary is empty")
+        require(min(self.priors.min(), self.variances.min()) > 0, "a prior or variance is zero")
+        return words, size
+
     def project(self, descriptors: np.ndarray) -> np.ndarray:
-        return (descriptors - self.centre) @ self.basis
+        return self._basis.apply(descriptors - self.centre)
 
     def gather(
         self, levels: list[features.Level], positions: list[np.ndarray], colour: bool
@@ -60,7 +71,7 @@ class Vocabulary:
         posteriors = np.zeros(words.shape, np.float32)
         for start in range(0, count, CHUNK):
             rows = slice(start, start + CHUNK)
-            likelihoods = _expand(points[rows]) @ self._quadratic
+            likelihoods = self._quadratic.apply(_expand(points[rows]))
             words[rows, 0] = likelihoods.argmax(axis=1)
             if soft:
                 _soften(likelihoods, words[rows], posteriors[rows])
@@ -74,14 +85,18 @@ class Vocabulary:
         return 1 / np.sqrt(self.variances)
 
     @cached_property
-    def _quadratic(self) -> np.ndarray:
+    def _basis(self) -> Matrix:
+        return Matrix(self.basis)
+
+    @cached_property
+    def _quadratic(self) -> Matrix:
         """Log-likelihoods are the product of (x, x * x, 1) with this matrix."""
         precision = 1 / self.variances.astype(np.float64)
         spread = (np.log(precision) - self.means**2 * precision).sum(axis=1, keepdims=True)
         rows = [self.means * precision, -0.5 * precision, np.log(self.priors)[:, None] + spread / 2]
         matrix = np.pad(np.hstack(rows).T, ((0, 0), (0, -len(self.priors) % LANES)))
         matrix[-1, len(self.priors) :] = -1e30
-        return np.ascontiguousarray(matrix, np.float32)
+        return Matrix(matrix)
 
 
 @kernel

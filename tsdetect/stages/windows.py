@@ -5,10 +5,13 @@ own coordinates, -0.5..0.5 from edge to edge, to the image's.
 """
 
 import math
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from tsdetect.stages.kernel import kernel
+from tsdetect.stored import Stored
 
 BILINEAR_UP_TO = 1.5
 MOST_TAPS = 4
@@ -16,6 +19,19 @@ MOST_TAPS = 4
 TONES = np.sqrt(np.arange(256, dtype=np.float32) + 2)
 CAST_REMOVED = 0.5
 LIMIT = 4.0
+
+
+class Window(Stored, frozen=True):
+    """What a network sees of a box: `size` pixels across it and `margin` of it on every side."""
+
+    size: Annotated[int, Meta(ge=4, le=256)]
+    margin: float
+    cast_removed: float = CAST_REMOVED
+    limit: float = LIMIT
+
+    def __call__(self, image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        pixels = cut(image, box_affines(boxes, self.margin), self.size)
+        return normalise(pixels, self.cast_removed, self.limit)
 
 
 def box_affines(boxes: np.ndarray, margin: float = 0.0) -> np.ndarray:
@@ -36,20 +52,17 @@ def cut(image: np.ndarray, affines: np.ndarray, size: int) -> np.ndarray:
     return windows
 
 
-def normalise(windows: np.ndarray) -> np.ndarray:
+def normalise(
+    windows: np.ndarray, cast_removed: float = CAST_REMOVED, limit: float = LIMIT
+) -> np.ndarray:
     """float32 windows of the same shape, levelled by the mean and spread of their middle.
 
     The middle is the sign, so a bright sky around it does not flatten it. Only half of the mean
     colour is removed: all of it would turn a blue sign grey.
     """
     levelled = np.empty(windows.shape, np.float32)
-    _normalise(np.ascontiguousarray(windows), TONES, levelled)
+    _normalise(np.ascontiguousarray(windows), TONES, cast_removed, limit, levelled)
     return levelled
-
-
-def box_windows(image: np.ndarray, boxes: np.ndarray, size: int, margin: float) -> np.ndarray:
-    """The network's input for each box."""
-    return normalise(cut(image, box_affines(boxes, margin), size))
 
 
 @kernel
@@ -121,7 +134,9 @@ def _average(image: np.ndarray, a: np.ndarray, taps: int, window: np.ndarray) ->
 
 
 @kernel
-def _normalise(windows: np.ndarray, tones: np.ndarray, levelled: np.ndarray) -> None:
+def _normalise(
+    windows: np.ndarray, tones: np.ndarray, cast_removed: float, limit: float, levelled: np.ndarray
+) -> None:
     count, size = windows.shape[:2]
     source, target = windows.reshape(count, size, size * 3), levelled.reshape(count, size, size * 3)
     low, high = size // 4, size - size // 4
@@ -144,8 +159,8 @@ def _normalise(windows: np.ndarray, tones: np.ndarray, levelled: np.ndarray) -> 
         gain = np.float32(1 / (spread + 0.03 * level + 0.05))
         grey = columns.sum() / 3
         for c in range(3):
-            offsets[c::3] = level + CAST_REMOVED * (columns[c::3].sum() - grey) / (size * size)
+            offsets[c::3] = level + cast_removed * (columns[c::3].sum() - grey) / (size * size)
         for y in range(size):
             for i in range(size * 3):
                 value = (target[n, y, i] - offsets[i]) * gain
-                target[n, y, i] = min(max(value, np.float32(-LIMIT)), np.float32(LIMIT))
+                target[n, y, i] = min(max(value, np.float32(-limit)), np.float32(limit))

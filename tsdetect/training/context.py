@@ -1,27 +1,25 @@
 """What every learner needs: threads, progress bars, seeded randomness and a cache of steps."""
 
-import hashlib
+import ast
+import inspect
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import msgspec
 import numpy as np
 from rich.progress import Progress
 
-from tsdetect.detector import limit_library_threads, usable_cores
 from tsdetect.errors import TsdetectError
+from tsdetect.machine import usable_cores
 from tsdetect.model import archive
+from tsdetect.parallel import ordered_map
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-CACHE_KIND, CACHE_FORMAT = "training step", 1
+CACHE_KIND = "training step"
+ROOT = Path(__file__).parents[2]
 
 
 @dataclass
@@ -35,7 +33,7 @@ class Context:
         """A stream of its own for each purpose, so neither threads nor resuming change results."""
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode()), *indices])
 
-    def track(self, items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
+    def track[T](self, items: Iterable[T], title: str, total: int | None = None) -> Iterator[T]:
         if self.progress is None or not title:
             yield from items
         else:
@@ -43,34 +41,25 @@ class Context:
             yield from self.progress.track(items, total=total, task_id=task)
             self.progress.remove_task(task)
 
-    def map(self, function: Callable[[T], R], items: Sequence[T], title: str = "") -> Iterator[R]:
+    def map[T, R](
+        self, function: Callable[[T], R], items: Sequence[T], title: str = ""
+    ) -> Iterator[R]:
         """Results in order, computed on all threads and only a few ahead of the consumer."""
-        return self.track(self._map(function, items), title, len(items))
+        return self.track(
+            ordered_map(function, items, self.threads, 3 * self.threads), title, len(items)
+        )
 
-    def _map(self, function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-        pool = ThreadPoolExecutor(self.threads)
-        pending: deque[Future[R]] = deque()
-        try:
-            for item in items:
-                pending.append(pool.submit(function, item))
-                if len(pending) > 4 * self.threads:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def cached(self, name: str, inputs: Any, type_: type[T], compute: Callable[[], T]) -> T:
-        """`compute()`, or what it gave before for the same `inputs` and seed."""
+    def cached[T](self, name: str, inputs: Any, type_: type[T], compute: Callable[[], T]) -> T:
+        """`compute()`, or what it gave before for the same `inputs`, seed and code."""
         if self.cache is None:
             return compute()
-        key = hashlib.sha256(msgspec.json.encode([self.seed, inputs], enc_hook=_digest))
-        path = self.cache / f"{name}-{key.hexdigest()[:16]}.npz"
+        code = code_version(Path(inspect.getfile(getattr(compute, "func", compute))))
+        path = self.cache / f"{name}-{archive.digest([code, self.seed, inputs])}.npz"
         with suppress(TsdetectError):  # A missing or damaged step is computed again.
-            return archive.load(path, type_, CACHE_KIND, CACHE_FORMAT)
+            return archive.load(path, type_, CACHE_KIND)
         value = compute()
         self.cache.mkdir(parents=True, exist_ok=True)
-        archive.save(path, value, CACHE_KIND, CACHE_FORMAT, compress=False)
+        archive.save(path, value, CACHE_KIND, compress=False)
         return value
 
 
@@ -79,7 +68,6 @@ def open_context(
     seed: int, threads: int | None, cache: Path | None, progress: Progress
 ) -> Iterator[Context]:
     """Cached steps outlive an interrupted run, and are removed after one that ends well."""
-    limit_library_threads()
     with progress:
         yield Context(seed, threads or usable_cores(), cache, progress)
     if cache and cache.is_dir():
@@ -89,8 +77,20 @@ def open_context(
             cache.rmdir()
 
 
-def _digest(value: Path | np.ndarray | np.generic) -> Any:
-    if isinstance(value, Path):
-        status = value.stat()
-        return str(value.resolve()), status.st_size, status.st_mtime_ns
-    return value.shape, hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
+@cache
+def code_version(file: Path) -> str:
+    """A hash of a module's code and of all of ours that it imports, however indirectly."""
+    trees, waiting = {}, [file]
+    while waiting:
+        if (file := waiting.pop()) in trees or not file.is_file():
+            continue
+        trees[file] = ast.parse(file.read_bytes())
+        for node in ast.walk(trees[file]):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                package = getattr(node, "module", None) or ""
+                names = [package, *(f"{package}.{alias.name}" for alias in node.names)]
+                names = [
+                    name.strip(".") for name in names if name.strip(".").startswith("tsdetect.")
+                ]
+                waiting += [ROOT / f"{name.replace('.', '/')}.py" for name in names]
+    return archive.digest(sorted(map(ast.dump, trees.values())))

@@ -9,6 +9,7 @@ import numpy as np
 from tsdetect.config import Config
 from tsdetect.datasets.dataset import Example
 from tsdetect.errors import TsdetectError
+from tsdetect.stages.features import Sift
 from tsdetect.training.context import Context
 from tsdetect.training.synthesis.crops import BACKGROUND, Crops
 from tsdetect.training.synthesis.rendered import cut_grounds, paint_yellow, render, render_letters
@@ -62,4 +63,6 @@ def gather(
             "no family converged: nothing that looks alike recurs in its images; "
             "label more images, and give each family one shape"
         )
-    return TrainingSet(families, scenes, signs, held_out or signs, config.features, context, decoys)
+    return TrainingSet(
+        families, scenes, signs, held_out or signs, Sift.of(config.features), context, decoys
+    )

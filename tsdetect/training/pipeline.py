@@ -1,22 +1,22 @@
 """From labelled images to a model: the order in which the learners run."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from copy import replace
 
 from msgspec import structs
 
 from tsdetect.config import Config
 from tsdetect.datasets.dataset import Annotation, Example, families_of, label_matrix, split
 from tsdetect.errors import TsdetectError, UsageError
-from tsdetect.model.finder import Finder
 from tsdetect.model.model import Model
+from tsdetect.model.paper import Paper
 from tsdetect.results import Detection
 from tsdetect.training.context import Context
 from tsdetect.training.discovery.discovery import Discovery, discover
 from tsdetect.training.discovery.first_round import FirstRound
 from tsdetect.training.gathering import Extras, gather
 from tsdetect.training.learners.spatial import Bags, learn_verifiers, whole_bag
-from tsdetect.training.second_round import learn_finder
+from tsdetect.training.second_round import learn_cascade
 from tsdetect.training.training_set import IGNORED
 from tsdetect.training.validation import detect_with, finish
 
@@ -35,19 +35,17 @@ def train(
     training, validation = split(examples, config.train.validation_share, context.rng("split"))
     if config.train.boxes == "components":
         first = FirstRound(training, config.features, config.train.images, context)
-        return finish(
-            learn_paper_finder(first, families), None, training, validation, config, context
-        )
+        return finish(learn_paper(first, families), None, training, validation, config, context)
     if labelled and not any(example.signs for example in examples):
         scenes, held = _self_train(training, validation, labelled, config, context)
     else:
         scenes, held = [replace(example, labels=()) for example in training], validation
     data = gather(scenes, held, families, config, context, extras)
-    finder = learn_finder(data, config.train.signs)
-    return finish(finder, data.signs, training, validation, config, context)
+    cascade = learn_cascade(data, config.train.signs)
+    return finish(cascade, data.signs, training, validation, config, context)
 
 
-def learn_paper_finder(first: FirstRound, families: tuple[str, ...]) -> Finder:
+def learn_paper(first: FirstRound, families: tuple[str, ...]) -> Paper:
     """The paper's model: appearance, then layout, both with whole images as bags."""
     appearance = first.learn_appearance(families)
 
@@ -56,8 +54,7 @@ def learn_paper_finder(first: FirstRound, families: tuple[str, ...]) -> Finder:
 
     bags = list(first.context.map(bag, first.examples, "Positive patches"))
     verifiers = learn_verifiers(bags, len(appearance.selected), first.settings.folds, first.context)
-    salient = first.settings.salient_patches
-    return Finder(families, first.features.colour, appearance, verifiers, salient_patches=salient)
+    return Paper(families, first.features, appearance, verifiers, first.settings.salient_patches)
 
 
 def _check(examples: Sequence[Example], extras: Extras, config: Config) -> None:
@@ -100,7 +97,7 @@ def _self_train(
     sizes = ("examples", "frames", "sparse_trees", "network_steps", "samples")
     small = structs.replace(full, **{name: -(-getattr(full, name) // DRAFT) for name in sizes})
     small = structs.replace(small, lambdas=(min(full.lambdas),))
-    draft = learn_finder(gather(aligned, [], families, config, context, Extras()), small)
+    draft = learn_cascade(gather(aligned, [], families, config, context, Extras()), small)
     examples = [*training, *validation]
     found = detect_with(draft, examples, config, context, "Relabelling")
     boxed = [_relabel(example, signs) for example, signs in zip(examples, found, strict=True)]

@@ -1,20 +1,21 @@
 """Learn every stage again from boxed signs, each on what the stages before it let through."""
 
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
 from msgspec import structs
 
 from tsdetect.config import DetectSettings, SignSettings, VerifierName
-from tsdetect.model.finder import Finder
+from tsdetect.model.cascade import Cascade, Proposer
 from tsdetect.stages import features, geometry
 from tsdetect.stages.appearance import Appearance, Patches
-from tsdetect.stages.boxes import Networks, Votes
+from tsdetect.stages.boxes import Refiner, Votes
 from tsdetect.stages.gate import Gate
 from tsdetect.stages.verifiers import Verifiers
 from tsdetect.training.learners import words
-from tsdetect.training.learners.boxes import learn_networks
+from tsdetect.training.learners.boxes import learn_refiner
 from tsdetect.training.learners.gate import learn_gate
 from tsdetect.training.learners.spatial import Bags, learn_verifiers
 from tsdetect.training.training_set import MOSAIC, TrainingImage, TrainingSet
@@ -46,22 +47,24 @@ class Survivors:
         return patches._replace(boxes=self.boxes[which]), which
 
 
-def learn_finder(data: TrainingSet, settings: SignSettings) -> Finder:
+def learn_cascade(data: TrainingSet, settings: SignSettings) -> Cascade:
     context, signs = data.context, data.signs
     key = [data.scenes, signs.pixels, signs.families, data.features, data.families]
     early = [*key, settings.examples, settings.frames, settings.dense_trees, settings.sparse_trees]
     gate = context.cached("gate", early, Gate, lambda: learn_gate(data, settings))
     middle = [*early, structs.replace(settings, network_steps=1, network_width=4)]
     middle.append(data.held_out.pixels)
-    finder = context.cached("filters", middle, Finder, lambda: _learn_filters(data, gate, settings))
-    late = [*middle, settings, data.decoys and data.decoys.pixels]
-    networks = context.cached(
-        "boxes", late, Networks, lambda: learn_networks(data, finder, settings)
+    proposer = context.cached(
+        "filters", middle, Proposer, lambda: _learn_filters(data, gate, settings)
     )
-    return replace(finder, networks=networks, calibration=(1.0, RARITY))
+    late = [*middle, settings, data.decoys and data.decoys.pixels]
+    refiner = context.cached(
+        "boxes", late, Refiner, lambda: learn_refiner(data, proposer, settings)
+    )
+    return Cascade(data.families, data.features, proposer, refiner, calibration=(1.0, RARITY))
 
 
-def _learn_filters(data: TrainingSet, gate: Gate, settings: SignSettings) -> Finder:
+def _learn_filters(data: TrainingSet, gate: Gate, settings: SignSettings) -> Proposer:
     colour, most = data.features.colour, DetectSettings().most_patches
 
     def survive(picture: TrainingImage, mosaic: bool = True) -> Survivors:
@@ -91,7 +94,7 @@ def _learn_filters(data: TrainingSet, gate: Gate, settings: SignSettings) -> Fin
         positive + negative, len(appearance.selected), settings.folds, data.context
     )
     floors = _floors(verifiers, appearance, votes, held)
-    return Finder(data.families, colour, appearance, replace(verifiers, floors=floors), gate, votes)
+    return Proposer(gate, appearance, votes, replace(verifiers, floors=floors))
 
 
 def _learn_appearance(

@@ -1,7 +1,7 @@
 """Add families and names to a model that exists, leaving what it has learnt untouched."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +12,7 @@ from tsdetect.datasets.pictograms import load_pictogram, sign_name
 from tsdetect.detector import Detector
 from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.model.model import Model
-from tsdetect.stages.naming import WINDOW, Namer, embed, unit_rows
-from tsdetect.stages.windows import box_windows
+from tsdetect.stages.naming import Namer, unit_rows
 from tsdetect.training.context import Context
 from tsdetect.training.gathering import Extras
 from tsdetect.training.naming.naming import add_name
@@ -31,9 +30,7 @@ def teach(
     config: Config,
     context: Context,
 ) -> Model:
-    """A new family gets a finder of its own. A drawing of a known family adds its file's name."""
-    if config.features != base.config.features:
-        raise UsageError("a model can only be taught with the `features` it was trained with")
+    """A new family gets a pipeline of its own. A drawing of a known family adds its file's name."""
     labelled = [family for family in families_of(examples) if family not in base.families]
     unknown = {family: files for family, files in drawings.items() if family not in base.families}
     if not labelled and not drawings:
@@ -44,7 +41,7 @@ def teach(
     if labelled or unknown:
         taught = train(restrict(examples, labelled), config, context, Extras(unknown))
         model = replace(
-            base, finders=base.finders + taught.finders, lessons=base.lessons | taught.lessons
+            base, pipelines=base.pipelines + taught.pipelines, stats=base.stats | taught.stats
         )
     for family in drawings.keys() - unknown.keys():
         for file in drawings[family]:
@@ -63,8 +60,8 @@ def teach_name(base: Model, name: str, examples: Sequence[Example], context: Con
     def signs_in(example: Example) -> list[tuple[str, np.ndarray]]:
         image = read_image(example.path)
         signs = detector.detect(image)
-        windows = box_windows(image, np.array([sign.box for sign in signs]), WINDOW, 0.0)
-        return list(zip([s.family for s in signs], embed(namer.network, windows), strict=True))
+        directions = namer.embed(image, np.array([sign.box for sign in signs]))
+        return list(zip([sign.family for sign in signs], directions, strict=True))
 
     found = list(context.map(signs_in, examples, "Finding signs"))
     rows = [(image, *sign) for image, signs in enumerate(found) for sign in signs]

@@ -2,20 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import cv2
 import numpy as np
 
-from tsdetect.config import FeatureSettings
 from tsdetect.datasets.dataset import Example
-from tsdetect.stages import features, geometry
-from tsdetect.stages.features import Level
+from tsdetect.stages import geometry
+from tsdetect.stages.features import Level, Sift
+from tsdetect.stages.pyramid import Part
 from tsdetect.training.context import Context
 from tsdetect.training.synthesis.crops import Crops, augment
 from tsdetect.video.images import read_image
-
-R = TypeVar("R")
 
 IGNORED = "?"  # The family of a box that is neither a sign to learn nor background.
 MOSAIC = 144
@@ -60,11 +57,11 @@ class TrainingSet:
     scenes: Sequence[Example]
     signs: Crops
     held_out: Crops
-    features: FeatureSettings
+    features: Sift
     context: Context
     decoys: Crops | None = None  # Signs of no family.
 
-    def mosaics(
+    def mosaics[R](
         self, use: Callable[[TrainingImage], R], count: int, title: str, held_out: bool = False
     ) -> Iterator[R]:
         """`use` applied to mosaics that hold `count` views of signs in all."""
@@ -75,14 +72,14 @@ class TrainingSet:
             rng = self.context.rng(title, index)
             chosen = crops.take(rng.choice(len(crops), MOSAIC, p=chances))
             image, boxes = chosen.mosaic(np.exp(rng.uniform(*np.log(SIGN_PIXELS))), rng)
-            levels = features.extract(image, self.features, slice(0, 4))
+            levels = self.features.extract(image, Part(levels=slice(0, 4)))
             return use(
                 TrainingImage(image, levels, boxes, chosen.families, chosen.possible[0], rng)
             )
 
         return self.context.map(make, range(-(-count // MOSAIC)), title)
 
-    def frames(self, use: Callable[[TrainingImage], R], count: int, title: str) -> Iterator[R]:
+    def frames[R](self, use: Callable[[TrainingImage], R], count: int, title: str) -> Iterator[R]:
         """`use` applied to `count` scenes, each zoomed and varied."""
         order = np.resize(self.context.rng(title).permutation(len(self.scenes)), count)
 
@@ -92,7 +89,7 @@ class TrainingSet:
             zoom = rng.uniform(0.65, 1.15) * min(1, LARGEST_FRAME / min(image.shape[:2]))
             image, boxes = cv2.resize(image, None, fx=zoom, fy=zoom), scene.boxes * zoom
             image, boxes = _vary(image, boxes, rng)
-            levels = features.extract(image, self.features)
+            levels = self.features.extract(image)
             known = family_indices(scene, self.families)
             possible = np.isin(self.families, scene.labels)
             return use(TrainingImage(image, levels, boxes, known, possible, rng))

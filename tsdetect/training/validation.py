@@ -1,9 +1,10 @@
-"""Try a new finder on the held-out images, calibrate it, and note what it learnt."""
+"""Try a new pipeline on the held-out images, calibrate it, and note what it learnt."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
+from msgspec import to_builtins
 from scipy.optimize import minimize
 
 from tsdetect.config import Config
@@ -11,8 +12,7 @@ from tsdetect.datasets.dataset import Example, label_matrix
 from tsdetect.detector import Detector
 from tsdetect.evaluation import metrics
 from tsdetect.evaluation.evaluation import detect_all, image_scores
-from tsdetect.model.finder import Finder
-from tsdetect.model.model import Lesson, Model
+from tsdetect.model.model import AnyPipeline, FamilyStats, Model
 from tsdetect.results import Detection
 from tsdetect.training.context import Context
 from tsdetect.training.synthesis.crops import SIDE, Crops
@@ -21,7 +21,7 @@ CALIBRATION_PRIOR = 2.0
 
 
 def finish(
-    finder: Finder,
+    pipeline: AnyPipeline,
     signs: Crops | None,
     training: Sequence[Example],
     validation: Sequence[Example],
@@ -29,26 +29,29 @@ def finish(
     context: Context,
 ) -> Model:
     """Calibrate on the validation images' labels, and note what was learnt."""
-    families = finder.families
+    families = pipeline.families
     labels = label_matrix(validation, families)
-    scores = image_scores(detect_with(finder, validation, config, context, "Validating"), families)
-    lessons = {}
+    scores = image_scores(
+        detect_with(pipeline, validation, config, context, "Validating"), families
+    )
+    stats = {}
     for index, family in enumerate(families):
         own = signs.pixels[signs.families == index] if signs else np.empty((0, SIDE, SIDE, 3))
         held = int(labels[:, index].sum())
         ranked = metrics.rank_images(scores[:, index], labels[:, index])
-        lessons[family] = Lesson(
+        stats[family] = FamilyStats(
             images=sum(family in example.labels for example in training),
             signs=len(own),
-            words=int(finder.appearance.uses[index].sum()),
+            words=pipeline.explain(family).word_count,
             validation_images=held,
             validation_ap=ranked.average_precision() if held else None,
-            validation_recall=ranked.recall(0.5) if held and finder.networks else None,
+            validation_recall=ranked.recall(0.5) if held and signs else None,
             average=own[:, 12:-12, 12:-12].mean(axis=0).astype(np.uint8) if len(own) else None,
         )
     slope, offset = calibrate(scores, labels)
-    calibration = slope * finder.calibration[0], slope * finder.calibration[1] + offset
-    return Model(config, (replace(finder, calibration=calibration),), lessons=lessons)
+    calibration = slope * pipeline.calibration[0], slope * pipeline.calibration[1] + offset
+    pipeline = replace(pipeline, calibration=calibration)
+    return Model((pipeline,), config.detect, stats, training=to_builtins(config.train))
 
 
 def calibrate(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
@@ -66,6 +69,6 @@ def calibrate(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
 
 
 def detect_with(
-    finder: Finder, examples: Sequence[Example], config: Config, context: Context, title: str
+    pipeline: AnyPipeline, examples: Sequence[Example], config: Config, context: Context, title: str
 ) -> list[list[Detection]]:
-    return detect_all(Detector(Model(config, (finder,))), examples, context, title)
+    return detect_all(Detector(Model((pipeline,), config.detect)), examples, context, title)

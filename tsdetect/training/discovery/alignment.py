@@ -35,7 +35,7 @@ class Cluster:
     picture: np.ndarray
 
     @classmethod
-    def around(cls, index: int, image: np.ndarray, box: np.ndarray, strength: float) -> "Cluster":
+    def around(cls, index: int, image: np.ndarray, box: np.ndarray, strength: float) -> Cluster:
         region = geometry.squares(geometry.centres(box), CONTEXT * geometry.sides(box))
         picture = windows.cut(image, windows.box_affines(region), CONTEXT_PIXELS)[0]
         return cls(index, strength, region, picture)

@@ -1,7 +1,8 @@
 """From image labels to boxes: find each family's signs in the images that show it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from copy import replace
+from dataclasses import dataclass
 
 import numpy as np
 

@@ -8,7 +8,7 @@ from tsdetect.config import FeatureSettings, ImageSettings
 from tsdetect.datasets.dataset import Example, label_matrix
 from tsdetect.stages import features, salience
 from tsdetect.stages.appearance import Appearance, Patches
-from tsdetect.stages.features import Level
+from tsdetect.stages.features import Level, Sift
 from tsdetect.stages.vocabulary import Assignment, Vocabulary
 from tsdetect.training.context import Context
 from tsdetect.training.learners import words
@@ -27,7 +27,7 @@ class FirstRound:
         settings: ImageSettings,
         context: Context,
     ) -> None:
-        self.examples, self.features, self.settings = examples, feature_settings, settings
+        self.examples, self.features, self.settings = examples, Sift.of(feature_settings), settings
         self.context = context
         self.key = [[example.path for example in examples], feature_settings]
         self.key += [settings.salient_patches, settings.words, settings.dimensions]
@@ -72,7 +72,7 @@ class FirstRound:
 
     def read(self, example: Example) -> tuple[list[Level], list[np.ndarray]]:
         """An image's levels, and the positions of its bag's patches in each."""
-        levels = features.extract(read_image(example.path), self.features)
+        levels = self.features.extract(read_image(example.path))
         return levels, salience.choose(levels, self.settings.salient_patches)
 
     def _learn_vocabulary(self) -> Vocabulary:

@@ -6,48 +6,59 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from tsdetect.config import DetectSettings, SignSettings
-from tsdetect.model.finder import Finder
+from tsdetect.model.cascade import Proposer
 from tsdetect.results import Scan
-from tsdetect.stages import boxes, geometry, windows
-from tsdetect.stages.boxes import MARGIN, OFFSET_UNIT, UNIT_SQUARE, WINDOW, Networks
+from tsdetect.stages import geometry, windows
+from tsdetect.stages.boxes import UNIT_SQUARE, Refiner
 from tsdetect.stages.network import Network
+from tsdetect.stages.windows import Window
 from tsdetect.training.solvers.network import Trainer
 from tsdetect.training.synthesis.crops import BACKGROUND, SIDE, SIGN, Crops
 from tsdetect.training.training_set import TrainingImage, TrainingSet
 
 LAYERS = ((4, 2, 1), (3, 2, 2), (3, 1, 2), (0, 1, 4))  # Kernel, stride, channels per unit of width.
-SCOUT_WIDTH = 12
+WINDOW, OFFSET_UNIT = Window(32, margin=0.2), 0.2
+COARSE_WIDTH = 12
 SIGNS, PARTS, DECOYS, BATCH = 44, 4, 14, 128
 STAGES = 10  # Negatives are ranked again after each,
 MINING_STAGES = (0, 1, 3, 5, 7)  # and sought anew before these.
 NEGATIVES_PER_FRAME = 16
-SPAN = 1 + 2 * MARGIN
+SPAN = 1 + 2 * WINDOW.margin
 BOX_LOSS = 0.6
-MINING = DetectSettings(verifier="none", most_candidates=40)
+MINING = DetectSettings(verifier="none")
+MINED_CANDIDATES = 200
 
 
-def learn_networks(data: TrainingSet, finder: Finder, settings: SignSettings) -> Networks:
-    """Both learn from the same batches. The scout, being cheap, finds and ranks the negatives."""
+def learn_refiner(data: TrainingSet, proposer: Proposer, settings: SignSettings) -> Refiner:
+    """Both networks learn from the same batches. The coarse one finds and ranks the negatives."""
     context, steps = data.context, -(-settings.network_steps // STAGES)
 
     def start(width: int) -> Trainer:
         layers = [(size, stride, width * units) for size, stride, units in LAYERS]
         layers.append((1, 1, 5 + len(data.families)))
-        return Trainer((WINDOW, WINDOW, 3), layers, steps * STAGES, context.rng("network", width))
+        return Trainer(
+            (WINDOW.size, WINDOW.size, 3), layers, steps * STAGES, context.rng("network", width)
+        )
 
-    scout, judge = start(min(SCOUT_WIDTH, settings.network_width)), start(settings.network_width)
+    coarse, fine = start(min(COARSE_WIDTH, settings.network_width)), start(settings.network_width)
+
+    def frozen() -> Refiner:
+        return Refiner(coarse.freeze(), fine.freeze(), WINDOW, OFFSET_UNIT)
+
     negatives = data.signs.take(np.arange(0))
     chances = data.signs.balance()
     for stage in context.track(range(STAGES), "Box networks"):
-        network = scout.freeze() if stage else None
+        refiner = frozen() if stage else None
         if stage in MINING_STAGES:
             title = f"Hard negatives {MINING_STAGES.index(stage) + 1}"
-            found = data.frames(partial(_mine, finder, network), settings.frames, title)
+            found = data.frames(
+                partial(_mine, proposer, data.features.colour, refiner), settings.frames, title
+            )
             negatives = Crops.join([negatives, *found])
         pools = [(data.signs, chances, SIGNS + PARTS)]
         if data.decoys:
-            pools.append((data.decoys, _hardness(network, data.decoys), DECOYS))
-        pools.append((negatives, _hardness(network, negatives), BATCH - sum(p[2] for p in pools)))
+            pools.append((data.decoys, _hardness(refiner, data.decoys), DECOYS))
+        pools.append((negatives, _hardness(refiner, negatives), BATCH - sum(p[2] for p in pools)))
         rng = context.rng("batches", stage)
         drawn = [(crops, rng.choice(len(crops), (steps, n), p=p)) for crops, p, n in pools]
 
@@ -56,9 +67,9 @@ def learn_networks(data: TrainingSet, finder: Finder, settings: SignSettings) ->
             return _batch(crops, context.rng("batch", stage, step))
 
         for maps, allowed, offsets in context.map(batch, range(steps)):
-            for trainer in (scout, judge):
+            for trainer in (coarse, fine):
                 trainer.step(maps, partial(loss_gradient, allowed=allowed, offsets=offsets))
-    return Networks(scout.freeze(), judge.freeze())
+    return frozen()
 
 
 def loss_gradient(outputs: np.ndarray, allowed: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -81,20 +92,20 @@ def _batch(crops: Crops, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     order = rng.permutation(count)  # Signs and background must share their damage.
     crops, families = crops.take(order), families[order]
     sizes = np.exp(rng.uniform(np.log(22), np.log(56), count)).astype(int).tolist()
-    views, placed = crops.views(shifts[order], spans[order], sizes, WINDOW, rng)
+    views, placed = crops.views(shifts[order], spans[order], sizes, WINDOW.size, rng)
     allowed = np.column_stack([np.zeros(count, bool), crops.possible])
     allowed[np.arange(count), families + 1] = True
     return windows.normalise(views), allowed, (placed * SPAN - UNIT_SQUARE) / OFFSET_UNIT
 
 
-def _mine(finder: Finder, network: Network | None, frame: TrainingImage) -> Crops:
+def _mine(proposer: Proposer, colour: bool, refiner: Refiner | None, frame: TrainingImage) -> Crops:
     """The candidates of a frame that are no sign: at random, or those the network likes most."""
-    found, _ = finder.propose(finder.filter(frame.levels, MINING, Scan()), MINING)
-    if network:
-        moved = boxes.look(network, frame.image, found)
+    found = proposer(frame.levels, colour, MINING, Scan()).squares[:MINED_CANDIDATES]
+    if refiner:
+        moved = refiner.look(refiner.coarse, frame.image, found)
         order = np.argsort(-moved.logits)
         # Where the network would move them is where the second look must say no.
-        found = np.where(moved.logits[:, None] > boxes.SECOND_LOOK, moved.boxes, found)[order]
+        found = np.where(moved.logits[:, None] > refiner.floor, moved.boxes, found)[order]
     else:
         side = frame.rng.uniform(16, 64, (4, 1))
         anywhere = geometry.squares(frame.rng.random((4, 2)) * frame.image.shape[1::-1], side)
@@ -106,15 +117,15 @@ def _mine(finder: Finder, network: Network | None, frame: TrainingImage) -> Crop
     return Crops.cut(frame.image, found, [BACKGROUND] * len(found), frame.possible)
 
 
-def _hardness(network: Network | None, crops: Crops) -> np.ndarray:
+def _hardness(refiner: Network | None, crops: Crops) -> np.ndarray:
     """The chance of drawing each negative: higher for those that the network takes for signs."""
     weights = np.ones(len(crops))
-    if network:
+    if refiner:
         centres = SIDE * np.column_stack([np.full(len(crops), 0.5), np.arange(len(crops)) + 0.5])
         for start in range(0, len(crops), 1024):
             part = slice(start, start + 1024)
             squares = geometry.squares(centres[: len(weights[part])], np.array([SIGN]))
-            found = boxes.look(network, crops.pixels[part].reshape(-1, SIDE, 3), squares)
+            found = refiner.look(refiner.coarse, crops.pixels[part].reshape(-1, SIDE, 3), squares)
             excused = crops.possible[part][np.arange(len(squares)), found.families]
             weights[part] = 0.02 + expit(found.logits + 3) * ~excused
     return weights / weights.sum()

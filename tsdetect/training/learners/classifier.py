@@ -1,9 +1,10 @@
 """Learn the n-gram image classifier: codebook, trees, mixture, SVM."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
+from msgspec import to_builtins
 from sklearn.linear_model import LogisticRegression
 
 from tsdetect.config import ClassifierSettings, Config, WordSettings
@@ -16,9 +17,10 @@ from tsdetect.model.classifier import (
     Encoder,
     FisherCoder,
     NgramCoder,
+    Sampler,
     quantise,
-    read_bag,
 )
+from tsdetect.stages.features import Sift
 from tsdetect.stages.vocabulary import Vocabulary
 from tsdetect.training.context import Context
 from tsdetect.training.learners.ngrams import learn_trees
@@ -40,10 +42,10 @@ def train_classifier(examples: Sequence[Example], config: Config, context: Conte
     settings, classes = config.train.classifier, families_of(examples)
     _check(label_matrix(examples, classes), classes, settings)
     training, held = split(examples, config.train.validation_share, context.rng("split"))
-    size = working_size(training, settings, context)
+    sampler = fit_sampler(training, settings, context)
 
     def read(example: Example) -> Bag:
-        return read_bag(read_image(example.path), size, settings)
+        return sampler(read_image(example.path))
 
     encoder = learn_encoder(training, read, settings, context)
     ordered, count = [*training, *held], len(training)
@@ -61,20 +63,21 @@ def train_classifier(examples: Sequence[Example], config: Config, context: Conte
     }
     slope, offset = _calibrate(margins, truth)
     line = slope * weights, slope * biases + offset
-    return Classifier(classes, settings, size, encoder, *line, measured)
+    return Classifier(classes, sampler, encoder, *line, measured, to_builtins(settings))
 
 
-def working_size(
+def fit_sampler(
     examples: Sequence[Example], settings: ClassifierSettings, context: Context
-) -> tuple[int, int]:
-    """The width and height of a typical image, within the limits."""
+) -> Sampler:
+    """It reads images at the width and height of a typical one, within the limits."""
     some = _some(examples, 50, context)
     size = np.median([read_image(example.path).shape[1::-1] for example in some], axis=0)
     size *= min(settings.largest_side / size.max(), 1)
     width, height = (max(2 * round(side / 2), SMALLEST_SIDE) for side in size)
     if min(width, height) < settings.features.patch_sizes[0]:
         raise UsageError(f"no patch fits in {width}x{height}; give the classifier smaller patches")
-    return width, height
+    sift = Sift.of(settings.features)
+    return Sampler((width, height), sift, settings.salient_patches, settings.spacing)
 
 
 def learn_encoder(

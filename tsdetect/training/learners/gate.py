@@ -1,6 +1,6 @@
 """Learn the gate: patches centred on a sign against the background of whole frames."""
 
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 

@@ -1,7 +1,7 @@
 """Learn a vocabulary, and select from it the words that tell each family's bags from the rest."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from copy import replace
 
 import numpy as np
 from sklearn.decomposition import PCA

@@ -11,13 +11,13 @@ import numpy as np
 from tsdetect.datasets.labels import read_classes
 from tsdetect.errors import TsdetectError
 from tsdetect.results import Box
-from tsdetect.stages.naming import WINDOW
-from tsdetect.stages.windows import box_affines, cut
+from tsdetect.stages.windows import Window, box_affines, cut
 from tsdetect.training.synthesis.damage import through_colour_filter
 from tsdetect.training.synthesis.pasting import paste
 
 BoxedImage = tuple[np.ndarray, Box]
 
+WINDOW = Window(40, margin=0.0)
 SCENE = 88
 SCENES_PER_BACKGROUND = 24
 RENDERED_SIZES = (16, 58)
@@ -91,10 +91,12 @@ def render(drawing: np.ndarray, scenes: np.ndarray, rng: np.random.Generator) ->
 
 
 def jittered_windows(
-    pictures: Sequence[BoxedImage], copies: int, rng: np.random.Generator
+    pictures: Sequence[BoxedImage], window: Window, copies: int, rng: np.random.Generator
 ) -> np.ndarray:
     """`copies` uint8 windows of each picture in turn, framed as loosely as a detector might."""
-    affines = box_affines(np.array([box for _, box in pictures])).repeat(copies, axis=0)
+    affines = box_affines(np.array([box for _, box in pictures]), window.margin).repeat(
+        copies, axis=0
+    )
     count = len(affines)
     change = np.tile(np.eye(3), (count, 1, 1))
     change[:, :2] += rng.normal(0, [[0.035, 0.02, 0.04], [0.02, 0.035, 0.04]], (count, 2, 3))
@@ -104,5 +106,5 @@ def jittered_windows(
     change[:, :2, :2] *= np.exp(rng.normal(0.02, 0.075, (count, 1, 1)))
     groups = (affines @ change).reshape(-1, copies, 2, 3)
     return np.concatenate(
-        [cut(image, group, WINDOW) for (image, _), group in zip(pictures, groups, strict=True)]
+        [cut(image, group, window.size) for (image, _), group in zip(pictures, groups, strict=True)]
     )

@@ -3,17 +3,24 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
+from copy import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from tsdetect.config import Count, Section, Share
-from tsdetect.stages.naming import WINDOW, Namer, embed, unit_rows
+from tsdetect.stages.naming import Namer, unit_rows
 from tsdetect.stages.network import Network
-from tsdetect.stages.windows import normalise
-from tsdetect.training.naming.examples import BoxedImage, Crop, cut_scenes, jittered_windows, render
+from tsdetect.stages.windows import Window, normalise
+from tsdetect.training.naming.examples import (
+    WINDOW,
+    BoxedImage,
+    Crop,
+    cut_scenes,
+    jittered_windows,
+    render,
+)
 from tsdetect.training.naming.subjects import Subject, as_drawn, gather_subjects, mirrored
 from tsdetect.training.solvers.network import Parameter, Trainer
 from tsdetect.training.synthesis.damage import damage
@@ -58,7 +65,13 @@ def learn_namer(
     subjects, nonsense = gather_subjects(pictograms, crops, without)
     loss = _Loss(subjects, crops, settings, rng)
     trainer = Trainer(
-        (WINDOW, WINDOW, 3), LAYERS, settings.steps, rng, settings.rate, settings.decay, [loss.axes]
+        (WINDOW.size, WINDOW.size, 3),
+        LAYERS,
+        settings.steps,
+        rng,
+        settings.rate,
+        settings.decay,
+        [loss.axes],
     )
     sources = [*subjects, nonsense]
     counts = Counter(crop.name for crop in crops)
@@ -73,7 +86,7 @@ def learn_namer(
         pictures = [(crops[i].image, crops[i].box) for i in real]
         pictures += [render(sources[i].drawing(rng), scenes, rng) for i in drawn]
         pictures = [_damaged(picture, settings.damage, rng) for picture in pictures]
-        windows = jittered_windows(pictures, WINDOWS_PER_PICTURE, rng)
+        windows = jittered_windows(pictures, WINDOW, WINDOWS_PER_PICTURE, rng)
         targets = np.concatenate([loss.crop_subjects[real], drawn]).repeat(WINDOWS_PER_PICTURE)
         for batch in rng.permutation(len(windows))[: steps * BATCH].reshape(steps, BATCH):
             is_real = batch < len(real) * WINDOWS_PER_PICTURE
@@ -84,11 +97,11 @@ def learn_namer(
     rows = []
     for subject in subjects:
         if subject.family and subject.draw:
-            rendered = _rendered_prototype(network, subject, scenes, settings, rng)
+            rendered = _rendered_prototype(network, WINDOW, subject, scenes, settings, rng)
             rows.append((rendered, subject.name if subject.reported else "", subject.family))
     for family, name in dict.fromkeys((crop.family, crop.name) for crop in crops):
         pictures = [(c.image, c.box) for c in crops if (c.family, c.name) == (family, name)]
-        rows.append((_prototype(network, pictures, rng), name, family))
+        rows.append((_prototype(network, WINDOW, pictures, rng), name, family))
     prototypes, names, families = zip(*rows, strict=True)
     return Namer(
         network,
@@ -97,6 +110,7 @@ def learn_namer(
         families,
         settings.sharpness,
         settings.unknown_likeness,
+        WINDOW,
     )
 
 
@@ -112,7 +126,7 @@ def add_name(
     subject = Subject(family, name, True, 1.0, as_drawn(pictogram))
     settings = NamerSettings(renders_per_prototype=256)
     scenes = cut_scenes(backgrounds, rng)
-    prototype = _rendered_prototype(namer.network, subject, scenes, settings, rng)
+    prototype = _rendered_prototype(namer.network, namer.window, subject, scenes, settings, rng)
     return namer.with_look(prototype, name, family)
 
 
@@ -171,7 +185,7 @@ def _through_unit(gradient: np.ndarray, units: np.ndarray, vectors: np.ndarray) 
 def _damaged(picture: BoxedImage, strength: float, rng: np.random.Generator) -> BoxedImage:
     """Small signs are spared, since little is needed to make them illegible."""
     image, box = picture
-    return damage(image, rng, strength * min((box[3] - box[1]) / WINDOW, 1.3) ** 1.5), box
+    return damage(image, rng, strength * min((box[3] - box[1]) / WINDOW.size, 1.3) ** 1.5), box
 
 
 def _choose(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -196,6 +210,7 @@ def _with_mirrors(crops: list[Crop]) -> list[Crop]:
 
 def _rendered_prototype(
     network: Network,
+    window: Window,
     subject: Subject,
     scenes: np.ndarray,
     settings: NamerSettings,
@@ -203,11 +218,13 @@ def _rendered_prototype(
 ) -> np.ndarray:
     count = settings.renders_per_prototype
     fresh = replace(subject, uses_per_style=4)
-    return _prototype(network, [render(fresh.drawing(rng), scenes, rng) for _ in range(count)], rng)
+    return _prototype(
+        network, window, [render(fresh.drawing(rng), scenes, rng) for _ in range(count)], rng
+    )
 
 
 def _prototype(
-    network: Network, pictures: Sequence[BoxedImage], rng: np.random.Generator
+    network: Network, window: Window, pictures: Sequence[BoxedImage], rng: np.random.Generator
 ) -> np.ndarray:
-    windows = normalise(jittered_windows(pictures, 1, rng))
-    return unit_rows(embed(network, windows).mean(axis=0))
+    maps = normalise(jittered_windows(pictures, window, 1, rng), window.cast_removed, window.limit)
+    return unit_rows(unit_rows(network(maps)).mean(axis=0))

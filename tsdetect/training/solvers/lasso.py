@@ -38,7 +38,7 @@ class Blocks:
     def weighted_sum(self, per_bag: np.ndarray) -> np.ndarray:
         return _weighted_sum(self.values, self.bags, self.groups, per_bag, self.group_count)
 
-    def only(self, groups: np.ndarray) -> "Blocks":
+    def only(self, groups: np.ndarray) -> Blocks:
         """The given groups, renumbered from zero."""
         slots = np.full(self.group_count, -1)
         slots[groups] = np.arange(len(groups))
@@ -48,14 +48,14 @@ class Blocks:
         kept = self.values[rows], self.bags[rows], slots[self.groups[rows]]
         return Blocks(*kept, self.bag_count, len(groups))
 
-    def columns(self, chosen: np.ndarray) -> "Blocks":
+    def columns(self, chosen: np.ndarray) -> Blocks:
         """The dimensions with these rising flat numbers, each as a group of its own."""
         groups, within = np.divmod(chosen, self.values.shape[1])
         edges = np.searchsorted(groups, np.arange(self.group_count + 1))
         values, rows, numbers = _columns(self.values, self.groups, edges, within)
         return Blocks(values[:, None], self.bags[rows], numbers, self.bag_count, len(chosen))
 
-    def principal(self) -> tuple["Blocks", np.ndarray]:
+    def principal(self) -> tuple[Blocks, np.ndarray]:
         """The bags on orthonormal axes of their span, and each axis as a sum of bags."""
         gram = np.zeros((self.bag_count, self.bag_count))
         for groups in np.array_split(np.arange(self.group_count), -(-self.group_count // 64)):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tsdetect.stages.kernel import kernel
-from tsdetect.stages.network import Layer, Network, convolve
+from tsdetect.stages.network import Layer, Network, unfolded
 
 WARM_UP = 0.04
 MOMENTUM, SQUARE_MOMENTUM = 0.9, 0.99
@@ -42,7 +42,8 @@ class _Convolution:
 
     def forward(self, maps: np.ndarray) -> np.ndarray:
         self.input_shape = maps.shape
-        self.raw, self.patches = convolve(maps, self.weights.values, self.stride)
+        self.patches, shape = unfolded(maps, self.weights.values, self.stride)
+        self.raw = (self.patches @ self.weights.values.reshape(-1, shape[3])).reshape(shape)
         if not self.hidden:
             return self.raw + self.bias.values
         self.mean, variance = _moments(self.raw)

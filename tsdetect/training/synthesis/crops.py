@@ -54,7 +54,7 @@ class Crops:
         boxes: np.ndarray,
         families: Sequence[int] | np.ndarray,
         possible: np.ndarray,
-    ) -> "Crops":
+    ) -> Crops:
         side = geometry.sides(boxes)
         regions = geometry.squares(geometry.centres(boxes), side * (SIDE / SIGN))
         return cls(
@@ -65,11 +65,11 @@ class Crops:
         )
 
     @classmethod
-    def join(cls, parts: Iterable["Crops"]) -> "Crops":
+    def join(cls, parts: Iterable[Crops]) -> Crops:
         columns = zip(*((c.pixels, c.shapes, c.families, c.possible) for c in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 
-    def take(self, which: np.ndarray) -> "Crops":
+    def take(self, which: np.ndarray) -> Crops:
         return Crops(
             self.pixels[which], self.shapes[which], self.families[which], self.possible[which]
         )

@@ -1,7 +1,7 @@
 """Crops of drawn signs and decoys, pasted into real backgrounds."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 
 import cv2
