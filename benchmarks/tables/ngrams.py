@@ -73,9 +73,13 @@ class Task:
                 return self.bags[example][1]
 
             encoder = learn_encoder(train, read, settings, self.context)
-            known, unknown = ([encoder(read(e)) for e in side] for side in (train, test))
-            problem = known, self.labels(train), encoder.length, settings.cost
-            return svm.margins(unknown, *svm.fit(*problem, self.context.rng("svm")))
+            known, unknown = (
+                svm.stack((encoder(read(e)) for e in side), encoder.length)
+                for side in (train, test)
+            )
+            rng = self.context.rng("svm")
+            weights, biases = svm.fit(known, self.labels(train), settings.cost, rng)
+            return unknown @ weights + biases
 
         return self.context.cached("margins", [settings, train, test], np.ndarray, fit)
 
@@ -87,7 +91,7 @@ class Task:
     ) -> float:
         if self.exclusive:
             return float(np.average(margins.argmax(1) == labels.argmax(1), weights=counts))
-        ranked = map(metrics.rank_images, margins.T, labels.T)
+        ranked = map(metrics.rank_images, margins.T, labels.T, strict=True)
         return float(np.mean([family.average_precision(counts) for family in ranked]))
 
     def validate(self, settings: ClassifierSettings) -> float:

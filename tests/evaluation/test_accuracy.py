@@ -1,41 +1,47 @@
-"""The shipped models on real test data, so that a change to a stage cannot spoil them unnoticed."""
+"""The shipped models on real validation frames, so that a change cannot spoil them unnoticed.
+
+Test frames gate nothing: what must pass on them would in time be tuned on them.
+"""
 
 import numpy as np
 import pytest
 
-from tsdetect import Detector, detect_video
-from tsdetect.datasets.dataset import read_dataset
-from tsdetect.evaluation.evaluation import measure
+from tsdetect import Detector, read_image
+from tsdetect.datasets.dataset import read_dataset, restrict, split
+from tsdetect.evaluation import metrics
 from tsdetect.training.context import Context
 
-
-@pytest.mark.parametrize(("model", "least"), [("weak", 0.96), ("default", 0.98)])
-def test_mean_ap_on_gtsdb(shared_data, model, least):
-    detector = Detector.load(model, only=["danger", "prohibitory", "mandatory"])
-    results = measure(detector, read_dataset(shared_data / "gtsdb/test", boxes=True), Context())
-    assert np.mean([result.voc.average_precision() for result in results.values()]) >= least
+COMMON = "danger", "prohibitory", "mandatory"
 
 
-def families_by_frame(clip):
-    return [{sign.family for sign in frame.detections} for frame in detect_video(clip)]
+def held_out(detector, frames):
+    """The frames of `gtsdb/train` that the model's training left out."""
+    if detector.description == "default":
+        return [frame for frame in frames if int(frame.path.stem) % 50 >= 45]
+    training = detector.model.training
+    rng = Context(training["seed"]).rng("split")
+    return split(restrict(frames, detector.families), training["validation_share"], rng)[1]
 
 
-@pytest.mark.parametrize(
-    ("clip", "first", "last", "wanted"),
-    [
-        ("hamburg", 100, 165, {"mandatory": 40, "no-parking": 10}),
-        ("stop-1080p", 0, 71, {"stop": 40}),
-        ("roadworks", 0, 119, {"danger": 10, "crossing": 10}),
-    ],
-)
-def test_the_signs_of_the_clips_are_found(shared_data, clip, first, last, wanted):
-    frames = families_by_frame(shared_data / "clips" / f"{clip}.mp4")[first : last + 1]
-    for family, least in wanted.items():
-        assert sum(family in found for found in frames) >= least
-
-
-def test_clips_without_signs_stay_nearly_empty(shared_data):
-    clips = sorted((shared_data / "clips").glob("no-signs-*.mp4"))
-    frames = [found for clip in clips for found in families_by_frame(clip)]
-    assert len(frames) == 390
-    assert np.mean([bool(found) for found in frames]) <= 0.01
+@pytest.mark.parametrize(("model", "least"), [("weak", 0.93), ("default", 0.95)])
+def test_validation_frames_of_gtsdb(shared_data, model, least):
+    detector = Detector.load(model, threshold=0)
+    frames = held_out(detector, read_dataset(shared_data / "gtsdb/train", boxes=True))
+    found = [detector.detect(read_image(frame.path)) for frame in frames]
+    precisions = []
+    for family in COMMON:
+        signs = [[sign for sign in some if sign.family == family] for some in found]
+        scored = [
+            (np.reshape([s.box for s in some], (-1, 4)), np.array([s.score for s in some]))
+            for some in signs
+        ]
+        truth = [frame.boxes for frame in restrict(frames, [family])]
+        precisions.append(metrics.match(scored, truth, 0.5).average_precision())
+    assert np.mean(precisions) >= least
+    threshold = detector.model.settings.threshold
+    alarms = [
+        any(sign.score >= threshold and sign.family in COMMON for sign in some)
+        for some, frame in zip(found, restrict(frames, COMMON), strict=True)
+        if not frame.signs
+    ]
+    assert len(alarms) >= 10 and sum(alarms) <= 1

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from sklearn.svm import LinearSVC
 
-from tsdetect.training.solvers import lasso, svm
+from tsdetect.training.solvers import lasso, platt, svm
 
 BAGS, GROUPS, SIZE = 150, 40, 8
 ONCE = np.ones(BAGS)
@@ -60,7 +60,7 @@ def test_l1_agrees_with_scikit_learn(problem):
     _, dense, labels = problem
     model, strength = solve(problem, "l1", 0.2)
     reference = LogisticRegression(
-        C=1 / strength, l1_ratio=1, solver="saga", tol=1e-8, max_iter=9999
+        alpha=strength, l1_ratio=1, solver="saga", tol=1e-8, max_iter=9999
     )
     assert model.weights.ravel() == pytest.approx(reference.fit(dense, labels).coef_[0], abs=2e-3)
 
@@ -68,7 +68,7 @@ def test_l1_agrees_with_scikit_learn(problem):
 def test_l2_agrees_with_scikit_learn_in_either_space(problem):
     blocks, dense, labels = problem
     model, strength = solve(problem, "l2", 0.01)
-    reference = LogisticRegression(C=1 / strength, tol=1e-9).fit(dense, labels).coef_[0]
+    reference = LogisticRegression(alpha=strength, tol=1e-9).fit(dense, labels).coef_[0]
     assert model.weights.ravel() == pytest.approx(reference, abs=1e-4)
     spanned = lasso.cross_validate(blocks, labels, "l2", [0.01], 2)
     assert spanned.weights.ravel() == pytest.approx(reference, abs=1e-3)
@@ -88,13 +88,17 @@ def test_cross_validation_finds_the_groups_that_matter(problem):
     assert (lengths > 0).sum() < GROUPS / 2
 
 
-def test_svm_agrees_with_liblinear(problem):
-    _, dense, _ = problem
-    dense, classes = dense / 15, dense[:, :3].argmax(axis=1)
-    vectors = [(np.flatnonzero(r).astype(np.int32), r[r != 0].astype(np.float32)) for r in dense]
-    labels, rng = classes[:, None] == np.arange(3), np.random.default_rng(0)
-    weights, biases = svm.fit(vectors, labels, dense.shape[1], 1.0, rng, tolerance=1e-5)
-    reference = LinearSVC(C=1.0, tol=1e-8).fit(dense, classes)
-    assert pytest.approx(reference.coef_, abs=1e-3) == weights.T
-    expected = reference.decision_function(dense)
-    assert svm.margins(vectors, weights, biases) == pytest.approx(expected, abs=1e-3)
+def test_the_svm_learns_each_column_and_bears_a_constant_one(problem):
+    _, dense, labels = problem
+    rows = svm.stack(((np.flatnonzero(row), row[row != 0] / 15) for row in dense), dense.shape[1])
+    labels = np.column_stack([labels, dense[:, 0] > 0, np.ones(BAGS, bool), np.zeros(BAGS, bool)])
+    weights, biases = svm.fit(rows, labels, 10.0, np.random.default_rng(0))
+    np.testing.assert_array_equal(dense / 15 @ weights + biases > 0, labels)
+
+
+def test_platt_scaling_recovers_a_line_and_needs_evidence_to_move():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 3, 20_000)
+    labels = rng.random(len(logits)) < expit(0.5 * logits - 1)
+    assert platt.fit(logits, labels) == pytest.approx((0.5, -1), abs=0.06)
+    assert platt.fit(logits[:0], labels[:0]) == (1, 0)

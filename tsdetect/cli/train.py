@@ -1,8 +1,8 @@
 """`tsdetect train`"""
 
+from copy import replace
 from pathlib import Path
 from typing import Annotated
-lazy from copy import replace
 
 import typer
 

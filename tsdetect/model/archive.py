@@ -85,14 +85,14 @@ def load[T](
                     f"({version}); upgrade tsdetect"
                 )
 
-            @cache
-            def fetch(_: type, name: str) -> np.ndarray:
+            @cache  # However often the header names an array, it is in memory once.
+            def fetch(name: str) -> np.ndarray:
                 return np.load(io.BytesIO(file.read(name)), allow_pickle=False)
 
             content = msgspec.json.decode(header.content)
             for upgrade in upgrades[header.format - 1 :]:
                 content = upgrade(content)
-            value = msgspec.convert(content, type_, dec_hook=fetch)
+            value = msgspec.convert(content, type_, dec_hook=lambda _, name: fetch(name))
         check(value)
         return value
     except TsdetectError:

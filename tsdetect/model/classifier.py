@@ -73,7 +73,7 @@ class NgramCoder(Stored, frozen=True):
             cell = (4**level - 1) // 3 + row * 2**level + column
             keys.append(paths + cell[:, None] * self.trees.path_count)
         indices, counts = np.unique(keys, return_counts=True)
-        return indices, self.weight * np.sqrt(counts / max(counts.sum(), 1))
+        return indices, self.weight * np.sqrt(counts / max(int(counts.sum()), 1))
 
 
 class FisherCoder(Stored, frozen=True):

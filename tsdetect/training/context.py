@@ -46,7 +46,7 @@ class Context:
     ) -> Iterator[R]:
         """Results in order, computed on all threads and only a few ahead of the consumer."""
         return self.track(
-            ordered_map(function, items, self.threads, 3 * self.threads), title, len(items)
+            ordered_map(function, items, self.threads, ahead=3 * self.threads), title, len(items)
         )
 
     def cached[T](self, name: str, inputs: Any, type_: type[T], compute: Callable[[], T]) -> T:

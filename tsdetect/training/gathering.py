@@ -12,8 +12,16 @@ from tsdetect.errors import TsdetectError
 from tsdetect.stages.features import Sift
 from tsdetect.training.context import Context
 from tsdetect.training.synthesis.crops import BACKGROUND, Crops
-from tsdetect.training.synthesis.rendered import cut_grounds, paint_yellow, render, render_letters
+from tsdetect.training.synthesis.rendered import (
+    cut_grounds,
+    paint_yellow,
+    render_crops,
+    render_letters,
+)
 from tsdetect.training.training_set import TrainingSet, cut_signs
+from tsdetect.video.images import read_image
+
+GROUND_FRAMES = 200
 
 
 @dataclass(frozen=True)
@@ -38,14 +46,17 @@ def gather(
     signs = cut_signs([*scenes, *extras.positives], families, context)
     held_out, decoys = cut_signs(held, families, context), None
     if extras.drawings:
-        grounds, count = cut_grounds(scenes, context), config.train.signs.renders
+        grounds, count = _grounds(scenes, context), config.train.signs.renders
 
-        def draw(family: str) -> Crops:
-            files = extras.drawings[family]
-            index, rng = families.index(family), context.rng(f"draw {family}")
-            return render(files, index, len(families), count, grounds, rng)
+        def draw(purpose: str, count: int, grounds: np.ndarray) -> Crops:
+            def one(family: str) -> Crops:
+                files, rng = extras.drawings[family], context.rng(f"{purpose} {family}")
+                index = families.index(family)
+                return render_crops(files, index, len(families), count, grounds, rng)
 
-        drawn = Crops.join(context.map(draw, list(extras.drawings), "Rendering signs"))
+            return Crops.join(context.map(one, list(extras.drawings), "Rendering signs"))
+
+        drawn = draw("draw", count, grounds)
         # Real signs are repeated until they weigh about as much as the drawn ones.
         repeats = [signs] * max(len(drawn) // max(len(signs), 1), 1)
         for family, outline in extras.yellow.items():
@@ -53,10 +64,11 @@ def gather(
             copies = range(-(-count // max(2 * len(own), 1)))
             repeats += [paint_yellow(own, outline, context.rng(family, copy)) for copy in copies]
         signs = Crops.join([*repeats, drawn])
-        held_out = Crops.join([held_out, drawn.take(np.arange(0, len(drawn), 50))])
+        unseen = draw("validate", max(count // 10, 20), _grounds(held or scenes, context))
+        held_out = Crops.join([held_out, unseen])
         if extras.decoys:
             rng = context.rng("decoys")
-            decoys = render(extras.decoys, BACKGROUND, len(families), 3 * count, grounds, rng)
+            decoys = render_crops(extras.decoys, BACKGROUND, len(families), 3 * count, grounds, rng)
             decoys = Crops.join([decoys, render_letters(len(families), 2 * count, grounds, rng)])
     if not len(signs):
         raise TsdetectError(
@@ -66,3 +78,12 @@ def gather(
     return TrainingSet(
         families, scenes, signs, held_out or signs, Sift.of(config.features), context, decoys
     )
+
+
+def _grounds(scenes: Sequence[Example], context: Context) -> np.ndarray:
+    def cut(index: int) -> np.ndarray:
+        scene = scenes[index]
+        return cut_grounds(read_image(scene.path), scene.boxes, context.rng("grounds", index))
+
+    chosen = context.rng("grounds").permutation(len(scenes))[:GROUND_FRAMES].tolist()
+    return np.concatenate(list(context.map(cut, chosen, "Cutting backgrounds")))

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from tsdetect.datasets.dataset import Example
+from tsdetect.results import FAMILIES
 from tsdetect.stages import geometry
 from tsdetect.stages.features import Level, Sift
 from tsdetect.stages.pyramid import Part
@@ -61,6 +62,14 @@ class TrainingSet:
     context: Context
     decoys: Crops | None = None  # Signs of no family.
 
+    @property
+    def mirror(self) -> bool:
+        """Whether left and right may be swapped. The standard families are shapes and colours.
+
+        A user's family may be the mirror image of another, or of a sign in its background.
+        """
+        return set(self.families) <= set(FAMILIES)
+
     def mosaics[R](
         self, use: Callable[[TrainingImage], R], count: int, title: str, held_out: bool = False
     ) -> Iterator[R]:
@@ -71,7 +80,9 @@ class TrainingSet:
         def make(index: int) -> R:
             rng = self.context.rng(title, index)
             chosen = crops.take(rng.choice(len(crops), MOSAIC, p=chances))
-            image, boxes = chosen.mosaic(np.exp(rng.uniform(*np.log(SIGN_PIXELS))), rng)
+            image, boxes = chosen.mosaic(
+                np.exp(rng.uniform(*np.log(SIGN_PIXELS))), self.mirror, rng
+            )
             levels = self.features.extract(image, Part(levels=slice(0, 4)))
             return use(
                 TrainingImage(image, levels, boxes, chosen.families, chosen.possible[0], rng)
@@ -88,7 +99,7 @@ class TrainingSet:
             image = read_image(scene.path)
             zoom = rng.uniform(0.65, 1.15) * min(1, LARGEST_FRAME / min(image.shape[:2]))
             image, boxes = cv2.resize(image, None, fx=zoom, fy=zoom), scene.boxes * zoom
-            image, boxes = _vary(image, boxes, rng)
+            image, boxes = _vary(image, boxes, self.mirror, rng)
             levels = self.features.extract(image)
             known = family_indices(scene, self.families)
             possible = np.isin(self.families, scene.labels)
@@ -98,13 +109,13 @@ class TrainingSet:
 
 
 def _vary(
-    image: np.ndarray, boxes: np.ndarray, rng: np.random.Generator
+    image: np.ndarray, boxes: np.ndarray, may_mirror: bool, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Turned over or recoloured, a frame is no road any more, but holds new look-alikes."""
     mirror, invert, transpose, recolour, augmented = rng.random(5) < (0.5, 0.2, 0.2, 0.25, 0.6)
     if transpose:
         image, boxes = cv2.transpose(image), boxes[:, [1, 0, 3, 2]]
-    for axis in np.flatnonzero([mirror, invert]).tolist():
+    for axis in np.flatnonzero([mirror and may_mirror, invert]).tolist():
         image = cv2.flip(image, 1 - axis)
         boxes[:, [axis, axis + 2]] = image.shape[1 - axis] - boxes[:, [axis + 2, axis]]
     if recolour:

@@ -1,11 +1,10 @@
 """Try a new pipeline on the held-out images, calibrate it, and note what it learnt."""
 
 from collections.abc import Sequence
-from copy import replace
 
 import numpy as np
-from msgspec import to_builtins
-from scipy.optimize import minimize
+from msgspec import structs, to_builtins
+from scipy.special import logit
 
 from tsdetect.config import Config
 from tsdetect.datasets.dataset import Example, label_matrix
@@ -15,9 +14,8 @@ from tsdetect.evaluation.evaluation import detect_all, image_scores
 from tsdetect.model.model import AnyPipeline, FamilyStats, Model
 from tsdetect.results import Detection
 from tsdetect.training.context import Context
+from tsdetect.training.solvers import platt
 from tsdetect.training.synthesis.crops import SIDE, Crops
-
-CALIBRATION_PRIOR = 2.0
 
 
 def finish(
@@ -48,24 +46,11 @@ def finish(
             validation_recall=ranked.recall(0.5) if held and signs else None,
             average=own[:, 12:-12, 12:-12].mean(axis=0).astype(np.uint8) if len(own) else None,
         )
-    slope, offset = calibrate(scores, labels)
-    calibration = slope * pipeline.calibration[0], slope * pipeline.calibration[1] + offset
-    pipeline = replace(pipeline, calibration=calibration)
-    return Model((pipeline,), config.detect, stats, training=to_builtins(config.train))
-
-
-def calibrate(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """Platt's scaling, shared by all families, and held near no change when examples are few."""
     seen = scores > 0
-    clipped = scores[seen].clip(1e-12, 1 - 1e-12)
-    logits, signs = np.log(clipped / (1 - clipped)), np.where(labels[seen], 1, -1)
-
-    def loss(line: np.ndarray) -> float:
-        fit = np.logaddexp(0, -signs * (line[0] * logits + line[1])).sum()
-        return float(fit + CALIBRATION_PRIOR * (4 * (line[0] - 1) ** 2 + line[1] ** 2 / 4))
-
-    slope, offset = minimize(loss, [1.0, 0.0], bounds=[(0.2, 2), (None, None)]).x
-    return round(float(slope), 4), round(float(offset), 4)
+    slope, offset = platt.fit(logit(scores[seen].clip(1e-12, 1 - 1e-12)), labels[seen])
+    calibration = slope * pipeline.calibration[0], slope * pipeline.calibration[1] + offset
+    pipeline = structs.replace(pipeline, calibration=calibration)
+    return Model((pipeline,), config.detect, stats, training=to_builtins(config.train))
 
 
 def detect_with(

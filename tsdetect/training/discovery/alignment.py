@@ -73,7 +73,7 @@ def describe(pictures: np.ndarray) -> np.ndarray:
     """(picture, y, x, channel) cells of square pictures, without the ring at their border."""
     count, side = pictures.shape[:2]
     planes = pyramid.split(pictures.reshape(count * side, side, 3))
-    cells = gate.normalise(features.pool_cells(*planes, CELL)).astype(np.float32)
+    cells = gate.normalise(features.pool_cells(*planes, CELL), gate.FLAT_CELL).astype(np.float32)
     cells[:8] = np.sqrt(cells[:8] / 255)
     cells[8:] = np.tanh((cells[8:] - 128) / 48) * 0.5
     return cells.transpose(1, 2, 0).reshape(count, side // CELL, side // CELL, -1)[:, 1:-1, 1:-1]

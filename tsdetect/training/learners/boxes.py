@@ -10,7 +10,6 @@ from tsdetect.model.cascade import Proposer
 from tsdetect.results import Scan
 from tsdetect.stages import geometry, windows
 from tsdetect.stages.boxes import UNIT_SQUARE, Refiner
-from tsdetect.stages.network import Network
 from tsdetect.stages.windows import Window
 from tsdetect.training.solvers.network import Trainer
 from tsdetect.training.synthesis.crops import BACKGROUND, SIDE, SIGN, Crops
@@ -64,7 +63,7 @@ def learn_refiner(data: TrainingSet, proposer: Proposer, settings: SignSettings)
 
         def batch(step: int, drawn: list = drawn, stage: int = stage) -> tuple[np.ndarray, ...]:
             crops = Crops.join(crops.take(chosen[step]) for crops, chosen in drawn)
-            return _batch(crops, context.rng("batch", stage, step))
+            return _batch(crops, data.mirror, context.rng("batch", stage, step))
 
         for maps, allowed, offsets in context.map(batch, range(steps)):
             for trainer in (coarse, fine):
@@ -80,7 +79,7 @@ def loss_gradient(outputs: np.ndarray, allowed: np.ndarray, offsets: np.ndarray)
     return np.hstack([moves, classes]) / len(outputs)
 
 
-def _batch(crops: Crops, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+def _batch(crops: Crops, mirror: bool, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     """Inputs, allowed classes and box offsets. The first few signs give parts, as background."""
     count = len(crops)
     spread = np.where(rng.random(count) < 0.55, 0.04, 0.13)
@@ -92,7 +91,7 @@ def _batch(crops: Crops, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
     order = rng.permutation(count)  # Signs and background must share their damage.
     crops, families = crops.take(order), families[order]
     sizes = np.exp(rng.uniform(np.log(22), np.log(56), count)).astype(int).tolist()
-    views, placed = crops.views(shifts[order], spans[order], sizes, WINDOW.size, rng)
+    views, placed = crops.views(shifts[order], spans[order], sizes, WINDOW.size, mirror, rng)
     allowed = np.column_stack([np.zeros(count, bool), crops.possible])
     allowed[np.arange(count), families + 1] = True
     return windows.normalise(views), allowed, (placed * SPAN - UNIT_SQUARE) / OFFSET_UNIT
@@ -117,7 +116,7 @@ def _mine(proposer: Proposer, colour: bool, refiner: Refiner | None, frame: Trai
     return Crops.cut(frame.image, found, [BACKGROUND] * len(found), frame.possible)
 
 
-def _hardness(refiner: Network | None, crops: Crops) -> np.ndarray:
+def _hardness(refiner: Refiner | None, crops: Crops) -> np.ndarray:
     """The chance of drawing each negative: higher for those that the network takes for signs."""
     weights = np.ones(len(crops))
     if refiner:

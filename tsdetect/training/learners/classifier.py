@@ -5,7 +5,6 @@ from copy import replace
 
 import numpy as np
 from msgspec import to_builtins
-from sklearn.linear_model import LogisticRegression
 
 from tsdetect.config import ClassifierSettings, Config, WordSettings
 from tsdetect.datasets.dataset import Example, families_of, label_matrix, split
@@ -25,7 +24,7 @@ from tsdetect.stages.vocabulary import Vocabulary
 from tsdetect.training.context import Context
 from tsdetect.training.learners.ngrams import learn_trees
 from tsdetect.training.learners.words import learn_vocabulary
-from tsdetect.training.solvers import svm
+from tsdetect.training.solvers import platt, svm
 from tsdetect.video.images import read_image
 
 Reader = Callable[[Example], Bag]
@@ -35,6 +34,7 @@ DIMENSIONS = 64
 WORD_SAMPLES, TREE_SAMPLES = 60_000, 600_000
 SAMPLED_IMAGES = 1000
 MOST_WEIGHTS = 2**27
+MARGIN_LOGIT = 4.0  # The log-odds of an image on the margin, until held-out ones say otherwise.
 
 
 def train_classifier(examples: Sequence[Example], config: Config, context: Context) -> Classifier:
@@ -49,19 +49,20 @@ def train_classifier(examples: Sequence[Example], config: Config, context: Conte
 
     encoder = learn_encoder(training, read, settings, context)
     ordered, count = [*training, *held], len(training)
-    vectors = list(context.map(lambda example: encoder(read(example)), ordered, "Encoding images"))
-    labels = label_matrix(ordered, classes)
+    vectors = context.map(lambda example: encoder(read(example)), ordered, "Encoding images")
+    rows, labels = svm.stack(vectors, encoder.length), label_matrix(ordered, classes)
     first, (weights, biases) = (
-        svm.fit(vectors[:end], labels[:end], encoder.length, settings.cost, context.rng("svm"))
+        svm.fit(rows[:end], labels[:end], settings.cost, context.rng("svm"))
         for end in context.track([count, len(ordered)], "SVM")
     )
-    truth, margins = labels[count:], svm.margins(vectors, *first)[count:]
+    truth, margins = labels[count:], rows[count:] @ first[0] + first[1]
     measured = {
         name: metrics.rank_images(margins[:, k], truth[:, k]).average_precision()
         for k, name in enumerate(classes)
         if truth[:, k].any()
     }
-    slope, offset = _calibrate(margins, truth)
+    slope, offset = platt.fit(MARGIN_LOGIT * margins, truth)
+    slope *= MARGIN_LOGIT
     line = slope * weights, slope * biases + offset
     return Classifier(classes, sampler, encoder, *line, measured, to_builtins(settings))
 
@@ -132,15 +133,6 @@ def _some(examples: Sequence[Example], most: int, context: Context) -> list[Exam
 
 def _draw(count: int, most: float, index: int, context: Context) -> np.ndarray:
     return context.rng("some patches", index).permutation(count)[: int(most) + 1]
-
-
-def _calibrate(margins: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """Platt's scaling, shared by all classes. Made-up points at the margins steady a small set."""
-    known, sides = np.repeat([-1, 1], 20), np.repeat([False, True], 20)
-    line = LogisticRegression(C=10).fit(
-        np.append(margins, known)[:, None], np.append(labels, sides)
-    )
-    return float(line.coef_[0, 0]), float(line.intercept_[0])
 
 
 def _check(labels: np.ndarray, classes: Sequence[str], settings: ClassifierSettings) -> None:

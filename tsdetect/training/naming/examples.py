@@ -13,13 +13,9 @@ from tsdetect.errors import TsdetectError
 from tsdetect.results import Box
 from tsdetect.stages.windows import Window, box_affines, cut
 from tsdetect.training.synthesis.damage import through_colour_filter
-from tsdetect.training.synthesis.pasting import paste
-
-BoxedImage = tuple[np.ndarray, Box]
+from tsdetect.training.synthesis.rendered import BoxedImage, cut_grounds, render
 
 WINDOW = Window(40, margin=0.0)
-SCENE = 88
-SCENES_PER_BACKGROUND = 24
 RENDERED_SIZES = (16, 58)
 
 
@@ -61,30 +57,20 @@ def read_crops(folder: Path) -> list[Crop]:
 
 
 def cut_scenes(backgrounds: Iterable[np.ndarray], rng: np.random.Generator) -> np.ndarray:
-    """Random squares from the upper two thirds of each picture, where signs stand."""
-    scenes = []
-    for image in backgrounds:
-        height, width = image.shape[:2]
-        centres = rng.random((SCENES_PER_BACKGROUND, 2)) * (width, 0.66 * height)
-        reach = rng.uniform(0.4, 1.2, (SCENES_PER_BACKGROUND, 1)) * SCENE
-        scenes.append(cut(image, box_affines(np.hstack([centres - reach, centres + reach])), SCENE))
+    scenes = [cut_grounds(image, np.empty((0, 4)), rng) for image in backgrounds]
     if not scenes:
         raise TsdetectError("no background pictures; give a folder of road scenes")
     return np.concatenate(scenes)
 
 
-def render(drawing: np.ndarray, scenes: np.ndarray, rng: np.random.Generator) -> BoxedImage:
+def as_crop(drawing: np.ndarray, scenes: np.ndarray, rng: np.random.Generator) -> BoxedImage:
     """The drawing in a random scene, at the sizes and with the border that real crops have."""
     low, high = RENDERED_SIZES
     size = low * (high / low) ** rng.random()
-    side = math.ceil(size + 10)
-    scene, x, y = rng.integers((len(scenes), SCENE - side, SCENE - side))
-    shade, mosaic, glare, dx, dy = rng.random(5).tolist()
+    shade, mosaic, glare = rng.random(3).tolist()
     # Signs reflect: they often stand out from dark trees, or in headlights.
-    image = cv2.convertScaleAbs(
-        scenes[scene, y : y + side, x : x + side], alpha=min(0.2 + 2 * shade, 1)
-    )
-    box = paste(image, drawing, (side / 2 + dx - 0.5, side / 2 + dy - 0.5), size, rng, softness=0.6)
+    side, light = math.ceil(size + 10), min(0.2 + 2 * shade, 1)
+    image, box = render(drawing, scenes, size, rng, side=side, light=light, softness=0.6)
     if glare < 0.12:
         image = cv2.convertScaleAbs(image, alpha=1.3 + 10 * glare)
     return (through_colour_filter(image) if mosaic < 0.4 else image), box

@@ -15,15 +15,15 @@ from tsdetect.stages.network import Network
 from tsdetect.stages.windows import Window, normalise
 from tsdetect.training.naming.examples import (
     WINDOW,
-    BoxedImage,
     Crop,
+    as_crop,
     cut_scenes,
     jittered_windows,
-    render,
 )
 from tsdetect.training.naming.subjects import Subject, as_drawn, gather_subjects, mirrored
 from tsdetect.training.solvers.network import Parameter, Trainer
 from tsdetect.training.synthesis.damage import damage
+from tsdetect.training.synthesis.rendered import BoxedImage
 
 LAYERS = ((4, 2, 32), (3, 2, 64), (3, 1, 64), (3, 2, 128), (0, 1, 256), (1, 1, 128))
 BATCH = 64
@@ -84,7 +84,7 @@ def learn_namer(
         real = _choose(crop_weights, round(count * settings.real_share), rng)
         drawn = _choose(source_weights, count - len(real), rng)
         pictures = [(crops[i].image, crops[i].box) for i in real]
-        pictures += [render(sources[i].drawing(rng), scenes, rng) for i in drawn]
+        pictures += [as_crop(sources[i].drawing(rng), scenes, rng) for i in drawn]
         pictures = [_damaged(picture, settings.damage, rng) for picture in pictures]
         windows = jittered_windows(pictures, WINDOW, WINDOWS_PER_PICTURE, rng)
         targets = np.concatenate([loss.crop_subjects[real], drawn]).repeat(WINDOWS_PER_PICTURE)
@@ -219,7 +219,7 @@ def _rendered_prototype(
     count = settings.renders_per_prototype
     fresh = replace(subject, uses_per_style=4)
     return _prototype(
-        network, window, [render(fresh.drawing(rng), scenes, rng) for _ in range(count)], rng
+        network, window, [as_crop(fresh.drawing(rng), scenes, rng) for _ in range(count)], rng
     )
 
 

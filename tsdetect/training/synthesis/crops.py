@@ -85,18 +85,20 @@ class Crops:
         spans: np.ndarray,
         sizes: Sequence[int],
         size: int,
+        mirror: bool,
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """A turned, mirrored and damaged view of each crop, and the box within it (-0.5..0.5).
+        """A turned and damaged view of each crop, and the box within it (-0.5..0.5).
 
         A view is `spans` boxes wide and centred `shifts` boxes away. Each few are taken at the
         next of `sizes` pixels, as by a camera nearer or farther, and then resized to `size`.
+        With `mirror`, half of them swap left and right.
         """
         count = len(self)
         angle, skew = rng.normal(0, 0.06, count), rng.normal(0, 0.04, count)
         turned = rng.exponential(0.15, count).clip(0, 0.45) * (rng.random(count) < 0.3)
         widen = np.exp(rng.normal(0, 0.04, count) + turned)
-        across = spans * widen * rng.choice([-1, 1], count)
+        across = spans * widen * rng.choice([-1 if mirror else 1, 1], count)
         affines = np.empty((count, 2, 3), np.float32)
         affines[:, 0, 0], affines[:, 0, 1] = across * np.cos(angle), -spans * np.sin(angle)
         affines[:, 1, 0], affines[:, 1, 1] = across * np.sin(angle + skew), spans * np.cos(angle)
@@ -114,12 +116,14 @@ class Crops:
             views.append(cv2.resize(view, (size, size * len(cut))).reshape(-1, size, size, 3))
         return np.concatenate(views), np.hstack([centres - halves, centres + halves])
 
-    def mosaic(self, sign_pixels: float, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    def mosaic(
+        self, sign_pixels: float, mirror: bool, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
         """All crops side by side in one image, with signs about this big, and their boxes."""
         count, tile = len(self), max(round(sign_pixels * SIDE / SIGN * 0.9), 40)
         spans = tile / sign_pixels * np.exp(rng.normal(0, 0.04, count))
         shifts = rng.uniform(-0.1, 0.1, (count, 2))
-        views, boxes = self.views(shifts, spans, [tile] * count, tile, rng)
+        views, boxes = self.views(shifts, spans, [tile] * count, tile, mirror, rng)
         across = int(np.ceil(np.sqrt(count)))
         grid = np.resize(views, (across * across, tile, tile, 3))
         grid[count:] = 128

@@ -98,7 +98,7 @@ def nonsense(digits: Digits, sources: Sequence[np.ndarray], rng: np.random.Gener
     """A family's plate with letters, an odd number, or the tilted symbol of one of `sources`."""
     family = PLATE_FAMILIES[rng.choice(3, p=(0.45, 0.4, 0.15))]
     if rng.random() < 0.3 or not sources:
-        odd = rng.choice(list(LETTERS + "12471247"))
+        odd = str(rng.choice(list(LETTERS + "12471247")))
         text = f"{odd}0" if odd in LETTERS and rng.random() < 0.4 else f"{rng.integers(10)}{odd}"
         ink, width, height = digits.write(text, rng), 0.52, 0.4
     else:

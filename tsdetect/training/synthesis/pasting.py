@@ -19,11 +19,12 @@ def paste(
     size: float,
     rng: np.random.Generator,
     softness: float = 0.8,
+    mounted: bool = True,
 ) -> Box:
     """Draw the sign into `background`, about `size` pixels across, and return its tight box.
 
     The box takes in the sign's white rim, if it got one, and ends at the picture's edge.
-    `softness` is the most blur that the sign gets, in pixels.
+    `softness` is the most blur that the sign gets, in pixels. A `mounted` sign may get a pole.
     """
     while max(pictogram.shape[:2]) >= 3 * size and min(pictogram.shape[:2]) >= 4:
         pictogram = cv2.resize(pictogram, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
@@ -38,7 +39,8 @@ def paste(
         raise ValueError(f"a sign at {centre} is outside a picture of {width}x{height}")
     scene = background[top:bottom, left:right]
     paint, white = _paint(np.array(cv2.mean(scene)[:3]), rng)
-    _mount(background, centre, size, white, rng)
+    if mounted:
+        _mount(background, centre, size, white, rng)
 
     rim = rng.uniform(1.02, 1.1) if rng.random() < 0.65 else 1.0
     view = _view(pictogram, (x - left, y - top), size / rim, rng)

@@ -1,4 +1,4 @@
-"""Crops of drawn signs and decoys, pasted into real backgrounds."""
+"""Drawn signs and decoys, pasted into real backgrounds."""
 
 from collections.abc import Sequence
 from copy import replace
@@ -7,17 +7,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tsdetect.datasets.dataset import Example
 from tsdetect.datasets.pictograms import load_pictogram
+from tsdetect.results import Box
 from tsdetect.stages import geometry, windows
-from tsdetect.training.context import Context
 from tsdetect.training.synthesis.crops import BACKGROUND, SIDE, SIGN, Crops
 from tsdetect.training.synthesis.pasting import paste
 from tsdetect.training.synthesis.restyling import restyle
-from tsdetect.video.images import read_image
+
+type BoxedImage = tuple[np.ndarray, Box]
 
 GROUND, PASTED = 112, 44  # Pixels across a piece of background, and across the sign put on it.
-GROUND_FRAMES, GROUNDS_PER_FRAME = 200, 24
+GROUNDS_PER_FRAME = 24
 DRAWING = 96
 PER_STYLE = 4
 LETTERS = "AABCDDEGHMOOOPQRSUVWabcdeeegnoooprs006889"  # Mostly those shaped like signs.
@@ -25,22 +25,36 @@ INKS = ((30, 30, 200), (30, 30, 200), (170, 70, 20), (25, 25, 25), (30, 200, 240
 STACKED = 0.2  # The share of signs with a neighbour on their pole.
 
 
-def cut_grounds(scenes: Sequence[Example], context: Context) -> np.ndarray:
-    """Pieces of background that touch no boxed sign."""
-
-    def cut(index: int) -> np.ndarray:
-        image, rng = read_image(scenes[index].path), context.rng("grounds", index)
-        height, width = image.shape[:2]
-        centres = rng.uniform((0.05, 0.1), (0.95, 0.75), (GROUNDS_PER_FRAME, 2)) * (width, height)
-        boxes = geometry.squares(centres, GROUND * rng.uniform(0.6, 2, (GROUNDS_PER_FRAME, 1)))
-        boxes = boxes[~geometry.intersections(boxes, scenes[index].boxes).any(axis=1)]
-        return windows.cut(image, windows.box_affines(boxes), GROUND)
-
-    chosen = context.rng("grounds").permutation(len(scenes))[:GROUND_FRAMES].tolist()
-    return np.concatenate(list(context.map(cut, chosen, "Cutting backgrounds")))
+def cut_grounds(image: np.ndarray, signs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Pieces of a frame, at the heights where signs stand, that touch none of these `signs`."""
+    height, width = image.shape[:2]
+    centres = rng.uniform((0.05, 0.1), (0.95, 0.75), (GROUNDS_PER_FRAME, 2)) * (width, height)
+    boxes = geometry.squares(centres, GROUND * rng.uniform(0.6, 2, (GROUNDS_PER_FRAME, 1)))
+    boxes = boxes[~geometry.intersections(boxes, signs).any(axis=1)]
+    return windows.cut(image, windows.box_affines(boxes), GROUND)
 
 
 def render(
+    drawing: np.ndarray,
+    grounds: np.ndarray,
+    size: float,
+    rng: np.random.Generator,
+    *,
+    side: int = GROUND,
+    light: float = 1.0,
+    softness: float = 0.8,
+    neighbour: np.ndarray | None = None,
+) -> BoxedImage:
+    """The drawing, `size` pixels across, amid `side` pixels of a background dimmed to `light`."""
+    ground, x, y = rng.integers((len(grounds), GROUND - side + 1, GROUND - side + 1))
+    image = cv2.convertScaleAbs(grounds[ground, y : y + side, x : x + side], alpha=light)
+    x, y = (side / 2 + rng.uniform(-0.5, 0.5, 2)).tolist()
+    if neighbour is not None:
+        paste(image, neighbour, (x, y + rng.choice([-1, 1]) * size * 1.03), size, rng)
+    return image, paste(image, drawing, (x, y), size, rng, softness)
+
+
+def render_crops(
     files: Sequence[Path],
     family: int,
     family_count: int,
@@ -57,19 +71,10 @@ def render(
     for file in chosen:
         styled = restyle(drawings[file], rng)
         for _ in range(PER_STYLE):
-            scene = cv2.flip(grounds[rng.integers(len(grounds))], 1)
-            middle = GROUND / 2
-            if rng.random() < STACKED:
-                other = drawings[chosen[rng.integers(len(chosen))]]
-                paste(
-                    scene,
-                    other,
-                    (middle, middle + rng.choice([-1, 1]) * PASTED * 1.03),
-                    PASTED,
-                    rng,
-                )
-            box = np.array([paste(scene, styled, (middle, middle), PASTED, rng)], np.float32)
-            parts.append(Crops.cut(scene, box, [family], np.zeros(family_count, bool)))
+            other = drawings[chosen[rng.integers(len(chosen))]] if rng.random() < STACKED else None
+            scene, box = render(styled, grounds, PASTED, rng, neighbour=other)
+            boxes = np.array([box], np.float32)
+            parts.append(Crops.cut(scene, boxes, [family], np.zeros(family_count, bool)))
     return Crops.join(parts)
 
 
