@@ -18,10 +18,7 @@ FROZEN = Path(__file__).parents[1] / "fixtures" / "format1" / "result"
 
 
 @pytest.fixture
-def old(tmp_path, monkeypatch):
-    fakes.install(monkeypatch)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", "")
+def old(workplace):
     return shutil.copytree(FROZEN, Path("runs/drive"))
 
 

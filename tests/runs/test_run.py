@@ -1,6 +1,5 @@
 """`tsdetect run`: what it writes, what it leaves alone, and what it skips."""
 
-import csv
 import json
 import os
 from pathlib import Path
@@ -11,12 +10,9 @@ import media
 import pytest
 from fakes import invoke
 
+from tests.runs.cards import signs
 
-@pytest.fixture(autouse=True)
-def workplace(tmp_path, monkeypatch):
-    fakes.install(monkeypatch)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("tsdetect.geo.sources.read_embedded", lambda video: [])
+pytestmark = pytest.mark.usefixtures("workplace")
 
 
 def clip(name, colour=fakes.RED, frames=15):
@@ -26,11 +22,6 @@ def clip(name, colour=fakes.RED, frames=15):
 def photo(name):
     Path(name).parent.mkdir(parents=True, exist_ok=True)
     Path(name).write_bytes(cv2.imencode(Path(name).suffix, fakes.scene(fakes.sign_box(0)))[1])
-
-
-def signs(folder):
-    with Path(folder, "signs.csv").open(encoding="utf-8-sig") as file:
-        return list(csv.DictReader(file))
 
 
 def written_at(folder):

@@ -11,7 +11,7 @@ from tsdetect.detector import Detector
 from tsdetect.geo.sources import read_track
 from tsdetect.runs.batch import claimed, write_combined
 from tsdetect.runs.cluster import run_on_cluster
-from tsdetect.runs.job import Outcome, run_recording
+from tsdetect.runs.job import Outcome, consult_neighbours, run_recording
 from tsdetect.runs.recordings import Recording, find_recordings
 from tsdetect.runs.sources import find_sources
 from tsdetect.runs.summary import signs_table, stages_table
@@ -57,7 +57,7 @@ def run_sources(
                 record = outcome.record
                 if record.lapse and record.lapse.factor > 1 and not quiet:
                     say(f"{outcome.recording.source.path}: {_described(record.lapse)}")
-                _tell([*record.warnings, *record.position_notes, *outcome.notes])
+                _tell(record.warnings)
                 if outcome.survey is None:
                     path, copies = outcome.recording.source.path, outcome.recording.copies
                     record.errors += [f"{copy}: the same as {path}." for copy in copies]
@@ -65,6 +65,11 @@ def run_sources(
                 finished[outcome.recording] = outcome
                 bars.advance(overall)
     outcomes = [finished[recording] for recording in recordings]
+    told = {error for outcome in outcomes for error in outcome.record.errors}
+    consult_neighbours(outcomes, options)
+    notes = [note for one in outcomes for note in (*one.record.position_notes, *one.notes)]
+    _tell(list(dict.fromkeys(notes)))
+    _tell([error for one in outcomes for error in one.record.errors if error not in told], "error")
     errors += [error for outcome in outcomes for error in outcome.record.errors]
     surveys = {outcome.folder: outcome.survey for outcome in outcomes if outcome.survey}
     if not surveys:

@@ -70,7 +70,9 @@ def write_combined(
     record.listed = [
         replace(one.record.work, outputs=frozenset()) for one in done if one.record.work
     ]
-    record.position_key = digest([(one.folder.name, one.record.position_key) for one in done])
+    record.position_key = digest(
+        [(one.folder.name, one.record.position_key, one.record.timing) for one in done]
+    )
     place, earlier = _list_folder(out, record.listed, force)
     notes = [f"{out} keeps its earlier sign list; this one is in {place}"] * (place != out)
     if (

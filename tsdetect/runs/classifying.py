@@ -9,7 +9,7 @@ import numpy as np
 
 from tsdetect.errors import TsdetectError
 from tsdetect.parallel import ordered_map
-from tsdetect.runs.sources import Source
+from tsdetect.runs.sources import Source, failure
 from tsdetect.video.images import read_image
 from tsdetect.video.reader import VideoReader
 
@@ -36,8 +36,8 @@ def score_files(
             with VideoReader(path, every=every) as reader:
                 scores = ordered_map(lambda frame: score(frame.image), reader, threads)
                 return Scored(path, reduce(np.maximum, scores), reader.warnings)
-        except TsdetectError as error:
-            return Scored(path, error)
+        except Exception as error:
+            return Scored(path, TsdetectError(failure(path, error)))
 
     for source in sources:
         yield from (

@@ -27,7 +27,7 @@ def run_on_cluster(
     try:
         from distributed import Client, KilledWorker, as_completed
     except ImportError:
-        raise UsageError("--scheduler needs Dask: pip install 'tsdetect[cluster]'") from None
+        raise UsageError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except OSError, ValueError:

@@ -10,6 +10,7 @@ from tsdetect.survey.stored import SURVEY_FILE, Survey, save_survey
 def finish_run(folder: Path, survey: Survey, record: Record) -> None:
     """The checksums that `record` has are kept, so that an edited file is never taken for ours."""
     record.files = record.files or checksums(folder, FRAME_FILES)
+    record.timing = survey.timing
     is_finished, record.finished = record.finished, False
     try:
         save_survey(survey, folder)

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 import msgspec
 
+from tsdetect.geo.timing import Timing
 from tsdetect.machine import Machine
 from tsdetect.runs.work import Work
 from tsdetect.survey.sharing import shareable
@@ -47,6 +48,7 @@ class Record(msgspec.Struct, tag_field="written_by", tag="tsdetect"):
     work: Work | None = None
     listed: list[Work] | None = None
     lapse: TimeLapse | None = None
+    timing: Timing | None = None
     position_key: str = ""
     frames: int = 0
     seconds: float = 0.0

@@ -1,8 +1,8 @@
 """One source into its output folder: the same function on this machine and on a cluster."""
 
-import errno
 import os
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,17 +11,16 @@ from msgspec.structs import replace
 
 from tsdetect.detector import Detector
 from tsdetect.errors import TsdetectError
+from tsdetect.geo.timing import Timing, can_learn
 from tsdetect.runs import folders
 from tsdetect.runs.finishing import finish_run
 from tsdetect.runs.folders import FRAME_FILES, LIST_FILES, Record, read_record, write_record
 from tsdetect.runs.recordings import Recording, content_digest, digest
+from tsdetect.runs.sources import NO_ROOM, failure
 from tsdetect.runs.surveying import OnProgress, Surveyor
 from tsdetect.runs.work import RunOptions
 from tsdetect.survey.positions import locate, locate_photo, position_inputs
 from tsdetect.survey.stored import SURVEY_FILE, Survey, load_survey
-
-# The output cannot be written, so no other source would fare better.
-NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 @dataclass
@@ -45,23 +44,30 @@ def run_recording(
 ) -> Outcome:
     """Process `recording` into its claimed `folder`, unless a like run of it has finished there."""
     outcome = Outcome(recording, folder, Record(str(recording.source.path), work=recording.work))
-    try:
-        # A cluster may still be at work on a folder after the run that asked for it was killed.
-        with FileLock(options.base / folder / folders.LOCK):
-            _Job(outcome, options).run(detector, on_progress)
-    except Exception as error:
-        outcome.record.errors.append(_failure(recording.source.path, error))
+    with _alone(outcome, options):
+        _Job(outcome, options).run(detector, on_progress)
     return outcome
 
 
-def _failure(path: Path, error: Exception) -> str:
-    if isinstance(error, OSError) and error.errno in NO_ROOM:
-        raise error
-    if isinstance(error, TsdetectError):
-        return str(error)
-    return (
-        f"{path}: could not be processed ({' '.join(f'{type(error).__name__} {error}'.split())})."
-    )
+def consult_neighbours(outcomes: Sequence[Outcome], options: RunOptions) -> None:
+    """Place again each clip whose clock the verdicts on the others set right."""
+    videos = {options.base / one.recording.source.path: one for one in outcomes if one.survey}
+    verdicts = {path: one.record.timing for path, one in videos.items() if one.record.timing}
+    for path, outcome in videos.items():
+        if can_learn(path, outcome.record.timing, verdicts):
+            with _alone(outcome, options):
+                _Job(outcome, options).relocate(verdicts)
+
+
+@contextmanager
+def _alone(outcome: Outcome, options: RunOptions) -> Iterator[None]:
+    """Hold the folder, and let no failure go further than this recording."""
+    try:
+        # A cluster may still be at work on a folder after the run that asked for it was killed.
+        with FileLock(options.base / outcome.folder / folders.LOCK):
+            yield
+    except Exception as error:
+        outcome.record.errors.append(failure(outcome.recording.source.path, error))
 
 
 class _Job:
@@ -76,29 +82,36 @@ class _Job:
         force = self.options.force
         if not force and folders.has_results(self.folder, self.earlier, self.work):
             self.outcome.record, self.outcome.skipped = self.earlier, True
-            self._reuse(load_survey(self.folder, self.source.path))
+            self.outcome.survey = load_survey(self.folder, self.source.path)
+            if self.earlier.position_key != self._position_key():
+                self.relocate({})
+            if folders.has_lost(self.folder, self.earlier, of_list=True):
+                self._relist(self.outcome.survey)
         elif folders.may_replace(self.earlier, self.work, force):
             self._detect(detector, on_progress)
         else:
             raise TsdetectError(f"{self.path}: another run has taken {self.folder}. Run again.")
 
-    def _reuse(self, survey: Survey) -> None:
-        """At most the positions have changed, so the frames need not be read again."""
-        record, self.outcome.survey = self.earlier, survey
-        is_lost = folders.has_lost(self.folder, record, of_list=True)
-        if record.position_key != self._position_key():
-            moved = load_survey(self.folder, self.source.path)
-            notes = self._locate(moved)
-            if self.gpx or self.options.gpx_offset is not None or moved.route or not survey.route:
-                survey = self.outcome.survey = moved
-                record.position_notes, record.position_key = notes, self._position_key()
-                record.work = record.work and replace(record.work, has_gpx=self.work.has_gpx)
-                is_lost = True
-            else:
-                self.outcome.notes.append(f"{self.path}: keeps the positions of its earlier run")
-        if is_lost:
-            self.outcome.notes += folders.clear(self.folder, record, LIST_FILES)
-            finish_run(self.folder, survey, record)
+    def relocate(self, others: Mapping[Path, Timing]) -> None:
+        """Only the positions change, so the frames need not be read again."""
+        outcome, record = self.outcome, self.outcome.record
+        assert outcome.survey and record.work
+        survey = load_survey(self.folder, self.source.path)
+        notes = self._locate(survey, others)
+        is_asked = self.gpx or self.options.gpx_offset is not None
+        if outcome.survey.route and not (survey.route or is_asked or others):
+            outcome.notes.append(f"{self.source.path}: keeps the positions of its earlier run")
+            return
+        if others and (survey.timing == record.timing or record.work.has_gpx > bool(self.gpx)):
+            return
+        record.position_notes, record.position_key = notes, self._position_key()
+        record.work = replace(record.work, has_gpx=self.work.has_gpx)
+        outcome.survey = survey
+        self._relist(survey)
+
+    def _relist(self, survey: Survey) -> None:
+        self.outcome.notes += folders.clear(self.folder, self.outcome.record, LIST_FILES)
+        finish_run(self.folder, survey, self.outcome.record)
 
     def _detect(self, detector: Detector, on_progress: OnProgress) -> None:
         record = self.outcome.record
@@ -115,14 +128,16 @@ class _Job:
                 with suppress(OSError):
                     finish_run(place, survey, record)
                 raise
-            record.errors.append(_failure(self.source.path, error))
+            record.errors.append(failure(self.source.path, error))
         else:
             record.finished = True
-        record.position_notes, record.position_key = self._locate(survey), self._position_key()
+        record.position_notes, record.position_key = self._locate(survey, {}), self._position_key()
         if record.finished and place != self.folder:
             self._make_way(self.folder)
             (place / folders.RECORD).unlink()
             (place / SURVEY_FILE).unlink(missing_ok=True)
+            with suppress(OSError):
+                (place / folders.CROPS).rmdir()
             for name, path in folders.matching(place, FRAME_FILES).items():
                 os.renames(path, self.folder / name)  # This removes the folders that it empties.
             place = self.folder
@@ -135,13 +150,17 @@ class _Job:
         self.outcome.notes += folders.clear(place, earlier, FRAME_FILES + LIST_FILES)
         write_record(place, replace(self.outcome.record, finished=False))
 
-    def _locate(self, survey: Survey) -> list[str]:
+    def _locate(self, survey: Survey, others: Mapping[Path, Timing]) -> list[str]:
         if not survey.stills:
-            return locate(survey, self.path, self.gpx, self.options.gpx_offset)
+            return locate(survey, self.path, self.gpx, self.options.gpx_offset, others)
         for sign in survey.signs:
             locate_photo(sign, self.options.base / (sign.image or ""))
         return ["Photos take their positions from EXIF, not from --gpx"] if self.gpx else []
 
     def _position_key(self) -> str:
         files, tool = ([], "") if self.source.images else position_inputs(self.path, self.gpx)
-        return digest([content_digest(path) for path in files], self.options.gpx_offset, tool)
+        return digest(
+            [content_digest(path) for path in files if os.access(path, os.R_OK)],
+            self.options.gpx_offset,
+            tool,
+        )

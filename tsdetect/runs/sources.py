@@ -1,5 +1,6 @@
 """From the paths that a user names to the videos and sets of images in them."""
 
+import errno
 import os
 import re
 from collections import defaultdict
@@ -20,6 +21,7 @@ PREVIEW_SUFFIXES = {".lrv", ".lrf"}
 SYSTEM_FOLDERS = {"$recycle.bin", "recycler", "recycled", "#recycle", "@eadir", "lost+found"}
 SYSTEM_FOLDERS |= {"system volume information"}
 LONGEST_NAME = 200  # bytes, leaving room for a number
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,16 @@ def find_sources(paths: Sequence[Path]) -> tuple[list[Source], list[str]]:
         sources.append(Source(images[0] if len(images) == 1 else parent, images))
     once = {tuple(map(os.path.realpath, one.images or [one.path])): one for one in sources}
     return list(once.values()), errors
+
+
+def failure(path: Path, error: Exception) -> str:
+    """One line for whatever went wrong with one source, so that the others can go on."""
+    if isinstance(error, OSError) and error.errno in NO_ROOM:
+        raise error  # The output cannot be written, so no other source would fare better.
+    if isinstance(error, TsdetectError):
+        return str(error)
+    cause = " ".join(f"{type(error).__name__} {error}".split())
+    return f"{path}: could not be processed ({cause})."
 
 
 def _in_folder(folder: Path, errors: list[str]) -> list[Source]:

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-import tsdetect
 from tsdetect.reports.labels import LabelFormat
+from tsdetect.version import __version__
 
 
 class Work(msgspec.Struct, frozen=True):
@@ -71,5 +71,5 @@ class RunOptions:
         outputs |= {self.labels.value} if self.labels else set()
         of = RunOptions() if stills else self
         span = of.start, of.end, of.every, of.time_lapse
-        extras = frozenset(outputs), of.gpx is not None, tsdetect.__version__
+        extras = frozenset(outputs), of.gpx is not None, __version__
         return Work(recording, of.stream, detector, *span, *extras)

@@ -25,6 +25,7 @@ SAME_CHANGES = 0.9
 LEAST_CHANGE = 0.06  # of a sketch about its mean; compression alone gives up to 0.04
 SHORTEST_OVERLAP, SLACK = 0.2, 0.15  # seconds
 FRAMES_COMPARED = 200
+MOST_TRIED = 12  # videos for each frame sought: on an empty motorway all are somewhat alike
 SAME_BOX = 0.5  # of its size
 ANOTHER_DRIVE = 600.0  # seconds between two clocks
 ANOTHER_ROAD = 0.005  # degrees of latitude between two positions, about 500 m
@@ -145,7 +146,8 @@ def _overlaps(shots: Sequence[_Shot]) -> Iterator[tuple[_Shot, _Shot, float, boo
     frames = np.array([shots[index].frames[frame] for index, frame in sought])
     probes = _unit(frames["sketch"])
     is_image = np.array([shots[index].survey.stills for index in owners])
-    offsets: dict[tuple[int, int], set[float]] = defaultdict(set)
+    likest: dict[int, list[tuple[float, int, float]]] = defaultdict(list)
+    floor = np.full(len(probes), WORTH_TRYING)
     originals: dict[int, tuple[int, float]] = {}
     unclaimed = is_image.copy()
     for index, shot in enumerate(shots):
@@ -156,10 +158,17 @@ def _overlaps(shots: Sequence[_Shot]) -> Iterator[tuple[_Shot, _Shot, float, boo
         originals |= {owners[probe]: (index, shifts[probe]) for probe in found.nonzero()[0]}
         unclaimed &= ~found
         if not shot.survey.stills:
-            for probe in (~is_image & (owners != index) & (alike > WORTH_TRYING)).nonzero()[0]:
-                other, shift = int(owners[probe]), float(shifts[probe])
-                pair = min(index, other), max(index, other)
-                offsets[pair].add(shift if index < other else -shift)
+            for probe in (~is_image & (owners != index) & (alike > floor)).nonzero()[0]:
+                likest[probe] = sorted(
+                    [*likest[probe], (alike[probe], index, float(shifts[probe]))]
+                )
+                if len(likest[probe]) > MOST_TRIED:
+                    floor[probe] = likest[probe].pop(0)[0]
+    offsets: dict[tuple[int, int], set[float]] = defaultdict(set)
+    for probe, finds in likest.items():
+        other = int(owners[probe])
+        for _, index, shift in finds:
+            offsets[min(index, other), max(index, other)].add(shift if index < other else -shift)
     for (first, second), tried in sorted(offsets.items()):
         better, worse = shots[first], shots[second]
         if (better.trails or worse.trails) and not _recorded_apart(better, worse):

@@ -116,6 +116,8 @@ def _seam(first: Survey, second: Survey, copies: Copies) -> tuple[float, float] 
     """The second clip's time zero on the first's timeline and its error, if one follows on."""
     if (offset := copies.offsets.get((id(first), id(second)))) is not None:
         return (offset, PICTURE_ERROR) if offset + second.end > first.end else None
+    if bool(REAR.search(first.source)) != bool(REAR.search(second.source)):
+        return None
     shift = None
     if first.recorded is not None and second.recorded is not None:
         shift = (second.recorded - first.recorded) / first.lapse.factor
@@ -127,7 +129,7 @@ def _seam(first: Survey, second: Survey, copies: Copies) -> tuple[float, float] 
         assert last is not None and following is not None
         if (likeness(last, following) or 0) > CONTINUES:
             return first.end - second.start, PICTURE_ERROR
-    if not shift or bool(REAR.search(first.source)) != bool(REAR.search(second.source)):
+    if not shift:
         return None
     pause = (shift + second.start - first.end) * first.lapse.factor
     return (shift, CLOCK_ERROR) if -LONGEST_OVERLAP <= pause <= LONGEST_BREAK else None

@@ -66,6 +66,9 @@ def find_files(
     found = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if name[0] != "." and not skip(Path(parent, name))]
+        for link in (Path(parent, name) for name in folders):
+            if tell and link.is_symlink() and not link.resolve().is_relative_to(folder.resolve()):
+                tell(f"{link}: a link to a folder elsewhere is not followed. Name it to read it.")
         paths = (Path(parent, name) for name in names if name[0] != ".")
         found += [path for path in paths if path.suffix.lower() in suffixes]
     return sorted(found)
