@@ -4,6 +4,8 @@ import errno
 import os
 import shutil
 from datetime import UTC, datetime, timedelta
+from functools import reduce
+from operator import xor
 from pathlib import Path
 
 import cv2
@@ -128,7 +130,10 @@ def test_a_clip_learns_its_clock_from_a_neighbour(capsys):
     # The camera is two hours and 20 s ahead, which only the later clip's own log can show.
     film("card/20240501_120020.mp4")
     film("card/20240501_120120.mp4", road(1))
-    write_track("card/20240501_120120.gpx", range(60, 65))
+    with Path("card/20240501_120120.NMEA").open("w") as log:
+        for second in range(5):
+            body = f"GPRMC,10010{second},A,5000.{360 + 6 * second},N,00800.0,E,22,0,010524,,"
+            print(f"${body}*{reduce(xor, body.encode()):02X}", file=log)
     write_track("day.gpx", range(-9000, 9000, 5))
     rows = listed("--gpx", "day.gpx")
     assert float(rows[0]["latitude"]) == pytest.approx(50 + 26 / 15 / 1e4, abs=1e-4)
@@ -137,6 +142,8 @@ def test_a_clip_learns_its_clock_from_a_neighbour(capsys):
     Path("runs/20240501_120020/signs.csv").write_text("mine")
     assert listed("--gpx", "day.gpx") == rows
     assert Path("runs/20240501_120020/signs.csv").read_text() == "mine"
+    assert invoke("run", "card/20240501_120020.mp4", "--gpx", "day.gpx") == 0
+    assert signs("runs/20240501_120020")[0]["latitude"] == rows[0]["latitude"]
 
 
 def test_a_preview_whose_video_is_gone_is_read():

@@ -132,6 +132,11 @@ class _Job:
         else:
             record.finished = True
         record.position_notes, record.position_key = self._locate(survey, {}), self._position_key()
+        known = self.earlier.timing if self.earlier.position_key == record.position_key else None
+        if known and known.start and known.clock and known != survey.timing and not survey.route:
+            # Its neighbours settled its clock in an earlier run, and may not be in this one.
+            record.position_notes = locate(survey, self.path, self.gpx, known.start - known.clock)
+            survey.timing = known
         if record.finished and place != self.folder:
             self._make_way(self.folder)
             (place / folders.RECORD).unlink()

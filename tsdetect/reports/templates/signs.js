@@ -13,7 +13,7 @@ const ORDERS = {
   driven: () => 0,
   name: (a, b) => collator.compare(a.label, b.label),
   surest: (a, b) => b.score - a.score,
-  doubtful: (a, b) => a.score - b.score,
+  unsure: (a, b) => a.score - b.score,
 };
 let shown = signs;
 let chosen = null;
