@@ -139,7 +139,8 @@ def _cost(before: Sign, after: Sign, time: float, error: float) -> float:
     """`time` is when `after` was first seen, in real seconds on the timeline of `before`."""
     assert before.ends and after.ends
     ends = before.ends
-    if ends.frame != after.ends.frame or not agree(before, after):
+    shapes = [width / height for width, height in (ends.frame, after.ends.frame)]
+    if not math.isclose(*shapes, rel_tol=0.02) or not agree(before, after):
         return math.inf
     guesses = [Motion.standing(time, ends.rest_box, ends.frame)] if ends.rest_box else []
     if time - ends.motion.time <= FORGET_CONFIRMED:
