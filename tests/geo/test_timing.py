@@ -176,6 +176,24 @@ def test_a_rough_rate_is_made_exact_by_a_track_of_the_clip_or_is_asked_for(tmp_p
     assert second_of(located(video, track, lapse=TimeLapse(15, "option"))[0]) == 67.5
 
 
+def test_a_neighbours_turns_correct_a_clock_that_is_a_little_slow(tmp_path, day_in_town):
+    turning, dark = clip(tmp_path / "1.mp4", 7180, 90), clip(tmp_path / "2.mp4", 7270)
+    verdicts = {
+        turning: located(turning, day_in_town, egomotion=steps_of(TOWN, NOON, 90))[0].timing
+    }
+    assert located(dark, day_in_town)[0].timing.start is None
+    timing = located(dark, day_in_town, others=verdicts)[0].timing
+    assert timing.start == pytest.approx(ZERO + 90, abs=0.6)
+
+
+def test_a_mirrored_picture_does_not_overrule_a_right_clock(tmp_path, day_in_town):
+    steps = [(a, b, -turn, flow) for a, b, turn, flow in steps_of(TOWN, NOON, 180)]
+    assert (
+        located(clip(tmp_path / "a.mp4", 0, 180), day_in_town, egomotion=steps)[0].timing.start
+        == ZERO
+    )
+
+
 def test_a_cameras_log_that_outlasts_a_plain_clip_asks_for_the_rate(tmp_path):
     (tmp_path / "a.nmea").write_text(nmea_text(range(60)))
     video = clip(tmp_path / "a.mp4")

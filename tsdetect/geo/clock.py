@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,6 +38,7 @@ class Clock:
     stamp_time: float = 0.0
     is_utc: bool = False  # shown to be, not merely claimed
     is_sure: bool = True  # of `stamp_time`
+    is_local: bool = False  # as names are
     may_be_end: bool = False
     in_name: float | None = None  # a time in the name that the header contradicts
 
@@ -46,7 +48,15 @@ class Clock:
 
 def read_header(video: Path) -> Header:
     try:
-        with av.open(str(video.absolute())) as container:
+        return _read_header(video.absolute(), video.stat().st_mtime_ns)
+    except OSError:
+        return Header()
+
+
+@cache  # Each chapter asks about all those before it.
+def _read_header(video: Path, _modified: int) -> Header:
+    try:
+        with av.open(str(video)) as container:
             tags, duration = container.metadata, (container.duration or 0) / av.time_base
     except av.FFmpegError, OSError, ValueError:
         return Header()
@@ -57,14 +67,21 @@ def read_header(video: Path) -> Header:
 
 
 def read_clock(video: Path, header: Header, rate: float) -> Clock | None:
-    found = NAME_TIME.search(video.stem)
-    named = posix_time("{}-{}-{}T{}:{}:{}".format(*found.groups())) if found else math.nan
-    if math.isnan(header.stamp):
-        return None if math.isnan(named) else Clock(named, "name")
+    stamp, named = _stamp(video), _time_in_name(video)
+    if math.isnan(stamp):
+        return None
     chapters, complete = earlier_chapters(video)
-    if chapters or not complete:
+    witness = "name" if math.isnan(header.stamp) else "header"
+    if chapters or not complete or witness == "name":
         before = sum(read_header(chapter).duration for chapter in chapters)
-        return Clock(header.stamp, "chapters", -before, header.has_zone, is_sure=complete)
+        return Clock(
+            stamp,
+            "chapters" if chapters else witness,
+            -before,
+            header.has_zone,
+            complete,
+            is_local=witness == "name",
+        )
     # A name is given as recording begins, in local time. A header that differs from it by a
     # zone comes from a camera that knows its zone; by the clip's length, from the clip's end.
     misfits = {
@@ -87,18 +104,30 @@ def read_clock(video: Path, header: Header, rate: float) -> Clock | None:
 
 
 def earlier_chapters(video: Path) -> tuple[list[Path], bool]:
-    """The files before this one that share its header's time, and whether none is missing."""
+    """The files before this one that share its time, and whether those are surely all."""
     chapters: list[Path] = []
-    stamp = read_header(video).stamp
     while previous := _previous_name(video):
-        is_gopro = GOPRO_CHAPTER.fullmatch(video.stem)
+        is_gopro = bool(GOPRO_CHAPTER.fullmatch(video.stem))
         if not previous.is_file():
             return chapters, not is_gopro
         # Numbered files with one time may also be two cameras that started together.
-        if read_header(previous).stamp != stamp or not (is_gopro or _follows(previous, video)):
-            break
+        follows = _stamp(previous) == _stamp(video) and (
+            is_gopro or _follows(previous, video, video.stat().st_mtime_ns)
+        )
+        if not follows:
+            return chapters, follows is not None
         chapters.append(video := previous)
     return chapters, True
+
+
+def _stamp(video: Path) -> float:
+    stamp = read_header(video).stamp
+    return _time_in_name(video) if math.isnan(stamp) else stamp
+
+
+def _time_in_name(video: Path) -> float:
+    found = NAME_TIME.search(video.stem)
+    return posix_time("{}-{}-{}T{}:{}:{}".format(*found.groups())) if found else math.nan
 
 
 def _previous_name(video: Path) -> Path | None:
@@ -115,12 +144,15 @@ def _previous_name(video: Path) -> Path | None:
     return None
 
 
-def _follows(previous: Path, video: Path) -> bool:
+@cache
+def _follows(previous: Path, video: Path, _modified: int) -> bool | None:
+    """Whether the picture goes on from one file to the next; None if it does not show."""
     try:
         with VideoReader(previous, start=max(read_header(previous).duration - 1.5, 0)) as frames:
             closing = [thumbnail(frame.image) for frame in frames][-1]
         with VideoReader(video) as frames:
             opening = thumbnail(next(iter(frames)).image)
-    except TsdetectError:
-        return False
-    return (likeness(closing, opening) or 0) > CONTINUES
+    except TsdetectError, IndexError, StopIteration:
+        return None
+    alike = likeness(closing, opening)
+    return None if alike is None else alike > CONTINUES

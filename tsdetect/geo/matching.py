@@ -15,14 +15,16 @@ from tsdetect.geo.route import Route
 WINDOW = 3.0  # seconds
 MOST_WINDOWS = 100
 TICK = 0.25  # seconds
-FOCAL_LENGTHS = 0.35, 0.55, 0.85  # in frame widths: fields of view from 110 to 60 degrees
+# In frame widths: fields of view from 110 to 60 degrees, and a rear camera that mirrors.
+FOCAL_LENGTHS, LENS_COSTS = (0.35, 0.55, 0.85, -0.45), (0, 0, 0, 6.0)
 TURN_NOISE, GAIN_NOISE = np.radians(4), 0.25
 FIX_NOISE = 1.0  # metres between neighbouring fixes
 TURNING_SHARE, USUAL_TURN = 0.2, np.radians(35)  # of windows, on any road
 STILL, FLOWING = 0.003, 0.02  # frame widths a second
 PARKED, DRIVING = 0.7, 3.0  # metres a second
 # A picture may look still behind a lorry, but seldom flows in a parked car.
-WORST_TURN, FLOWS_WHILE_PARKED, STILL_WHILE_DRIVING, BOTH_STAND = 4.0, 6.0, 1.5, -1.0
+WORST_TURN, FLOWS_WHILE_PARKED, STILL_WHILE_DRIVING, BOTH_STAND = 4.0, 6.0, 0.5, -1.0
+LEAST_FLOWING = 0.3  # share of windows, below which stillness may be the dashboard's
 
 
 class Matcher:
@@ -35,9 +37,9 @@ class Matcher:
         seconds, turns, flows = (
             np.bincount(window, values) for values in ((ended - began) * rate, turn, flow)
         )
-        seen = np.flatnonzero((seconds > 0.7 * WINDOW) & (flows >= 0))
-        if not (flows[seen] > FLOWING * seconds[seen]).any():
-            seen = seen[:0]  # The camera may be looking at anything.
+        seen = np.flatnonzero(seconds > 0.7 * WINDOW)
+        if (flowing := flows[seen] > FLOWING * seconds[seen]).sum() < LEAST_FLOWING * len(seen):
+            seen = seen[flowing]
         seen = seen[:: len(seen) // MOST_WINDOWS + 1]
         self.windows = len(seen)
         self._times = (seen + 0.5) * WINDOW
@@ -45,7 +47,7 @@ class Matcher:
 
     def costs(self, starts: np.ndarray) -> np.ndarray:
         """Time and memory grow with the seconds from the first of `starts` to the last."""
-        if not self.windows:
+        if not (self.windows and len(starts)):
             return np.zeros(len(starts))
         ticks = np.rint((starts - starts.min()) / TICK).astype(int)
         times = starts.min() + np.arange(ticks.max() + self._times[-1] / TICK + 2) * TICK
@@ -64,7 +66,8 @@ class Matcher:
                 cost[:] = BOTH_STAND * parked + STILL_WHILE_DRIVING * driving
             total += np.nan_to_num(cost)
         # Errors last longer than a window, so many windows say less than their sum.
-        return total.min(0) / max(self.windows / 10, 1) ** 0.5
+        total /= max(self.windows / 10, 1) ** 0.5
+        return (total.T + LENS_COSTS).min(1)
 
     def _profile(self, times: np.ndarray) -> list[np.ndarray]:
         """The route's turn, that turn's noise, and the speed, in the window around each time."""

@@ -25,7 +25,8 @@ from tsdetect.geo.spanning import place_on_own_fixes
 from tsdetect.geo.weighing import place_on_track
 from tsdetect.video.lapse import TimeLapse
 
-INDEPENDENT = "fixes", "log", "picture"  # witnesses that show how far off the camera's clock is
+# Witnesses that show how far off the camera's clock is: to the second, or to the hour.
+EXACT, COARSE = ("fixes", "log", "picture"), ("zone",)
 SAME_SETTING = 12 * 3600  # seconds for which a camera's clock is taken to stay as it was
 SAME_ROAD = 100.0  # metres between two receivers in one car
 
@@ -73,8 +74,10 @@ def decide(
 
 def can_learn(video: Path, timing: Timing | None, others: Mapping[Path, Timing]) -> bool:
     """Whether the verdicts on other clips say something new about this one's clock."""
-    if not timing or timing.clock is None or timing.witness in (*INDEPENDENT, "option"):
+    if not timing or timing.clock is None or timing.witness in (*EXACT, "option"):
         return False
+    if timing.witness in COARSE:
+        others = {path: other for path, other in others.items() if other.witness in EXACT}
     error = _neighbours_error(video, timing.clock, others)
     return error is not None and (
         timing.start is None or abs(timing.clock + error - timing.start) > 0.5
@@ -120,13 +123,13 @@ def _agree(own: Placement, track: Route, duration: float) -> bool:
 def _neighbours_error(video: Path, clock: float, others: Mapping[Path, Timing]) -> float | None:
     """Seconds to add to the clock, by the same camera's nearest clip that did not rely on it."""
     errors = [
-        (abs(other.clock - clock), other.start - other.clock)
+        (other.witness in COARSE, abs(other.clock - clock), other.start - other.clock)
         for path, other in others.items()
-        if other.witness in INDEPENDENT and other.start and other.clock
+        if other.witness in EXACT + COARSE and other.start and other.clock
         if abs(other.clock - clock) < SAME_SETTING
         if path != video and _camera(path) == _camera(video)
     ]
-    return min(errors)[1] if errors else None
+    return min(errors)[-1] if errors else None
 
 
 def _camera(video: Path) -> tuple[Path, str, str]:

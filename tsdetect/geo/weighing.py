@@ -20,7 +20,7 @@ from tsdetect.video.lapse import TimeLapse
 MARGIN = 3.0  # twenty to one
 OTHER_ZONE, END_STAMP, DRIFT, RESET = 1.5, 4.0, 7.0, 3.0
 # That the clip is not on the track at all: where its clock points into the track, and where not.
-ABSENT_DESPITE_CLOCK, ABSENT = 24.0, 4.0
+ABSENT_DESPITE_CLOCK, ABSENT = 16.0, 4.0
 LONGEST_DRIFT = 300  # seconds
 ONE_DRIVE, DAY = 3 * 3600, 24 * 3600  # seconds
 SAME_START = 3.0  # seconds
@@ -56,15 +56,16 @@ def place_on_track(clip: Clip, track: Route, is_own: bool) -> Placement:
             if abs(one.start - track.first - spare / 2) <= abs(spare) / 2
         )
         return placed._replace(start=next(inside, track.first))
-    if start := _weigh(clip, placed, candidates, is_own):
-        return placed._replace(start=start.start, witness=start.witness)
+    best, is_settled = _weigh(clip, placed, candidates, is_own)
+    if best and is_settled:
+        return placed._replace(start=best.start, witness=best.witness)
     if not clock:
         raise Undecided(
             f"it has no recording time, and lasts {length:.0f} s against the track's "
             f"{length + spare:.0f} s; give --gpx-offset the seconds into the track at which it "
             "starts (0 if together)"
         )
-    raise Undecided(_advice(clock, lapse.factor, length, track))
+    raise Undecided(_advice(clock, lapse.factor, length, track, best))
 
 
 def best_match(clip: Clip, placed: Placement, starts: np.ndarray) -> float | None:
@@ -76,34 +77,40 @@ def best_match(clip: Clip, placed: Placement, starts: np.ndarray) -> float | Non
     return _refined(matcher, start) if costs.min() + MARGIN <= rivals.min(initial=0) else None
 
 
-def _weigh(clip: Clip, placed: Placement, every: list[Candidate], is_own: bool) -> Candidate | None:
+def _weigh(
+    clip: Clip, placed: Placement, every: list[Candidate], is_own: bool
+) -> tuple[Candidate | None, bool]:
+    """The best start that has any support, and whether it is clear of its rivals."""
     track, length = placed.route, clip.duration * placed.lapse.factor
     matcher = Matcher(clip.steps, placed.lapse.factor, track)
     exact = [one for one in every if _is_on(track, one.start, length)]
     grid = _grid(track, length, every) if matcher.windows else np.zeros(0)
-    drift = np.full(len(grid), math.log(len(grid) + 1) + RESET * bool(every))
-    for one in every:
-        near = np.abs(grid - one.start) <= LONGEST_DRIFT
-        drift[near] = np.minimum(drift[near], one.penalty + DRIFT)
     starts = np.concatenate([[one.start for one in exact], grid])
     if not len(starts):
-        return None
+        return None, False
+    penalties = np.full(len(starts), math.log(len(starts)) + RESET * bool(every))
+    for one in every:
+        near = np.abs(starts - one.start) <= LONGEST_DRIFT
+        penalties[near] = np.minimum(penalties[near], one.penalty + DRIFT)
+    penalties[: len(exact)] = [one.penalty for one in exact]
     costs = matcher.costs(starts)
-    totals = costs + np.concatenate([[one.penalty for one in exact], drift])
+    totals = costs + penalties
     best = int(totals.argmin())
-    rivals = np.abs(starts - starts[best]) > SAME_START
+    apart = np.abs(starts - starts[best])
+    rivals, absent = apart > SAME_START, ABSENT
+    nearby = costs[rivals & (apart <= LONGEST_DRIFT)]
+    is_pinned = costs[best] + MARGIN <= nearby.min(initial=0)
     if best < len(exact) and _is_believed(exact[best], exact, track, length, is_own):
-        winner, absent = exact[best], math.inf if is_own else ABSENT_DESPITE_CLOCK
-        rivals[len(exact) :] = False  # A clock is not doubted for less than a better fit.
-        rivals[: len(exact)] &= np.array([one.penalty < MARGIN for one in exact])
-        if totals[best] - costs[best] + MARGIN > (totals - costs)[rivals].min(initial=math.inf):
-            winner = winner._replace(witness="picture")
+        rivals &= penalties < MARGIN  # Rarer faults of a clock count only where they fit better.
+        absent = math.inf if is_own else ABSENT_DESPITE_CLOCK
+        witness = "zone" if rivals.any() else exact[best].witness
     elif costs[best] <= -MARGIN:
-        start = exact[best].start if best < len(exact) else _refined(matcher, starts[best])
-        winner, absent = Candidate(start, 0, "picture"), ABSENT
+        witness = "zone" if best < len(exact) else "picture"
     else:
-        return None
-    return winner if totals[best] + MARGIN <= totals[rivals].min(initial=absent) else None
+        return None, False
+    start = exact[best].start if best < len(exact) else _refined(matcher, starts[best])
+    winner = Candidate(start, 0, "picture" if is_pinned else witness)
+    return winner, totals[best] + MARGIN <= totals[rivals].min(initial=absent)
 
 
 def _is_believed(
@@ -140,7 +147,7 @@ def _candidates(clock: Clock, clip: Clip, track: Route, rate: float) -> list[Can
             start - zone,
             penalty,
             clock.witness,
-            not zone or (zone == local and clock.witness == "name"),
+            not zone or (zone == local and clock.is_local),
         )
         for zone, penalty in zones.items()
     ]
@@ -173,17 +180,15 @@ def _is_on(track: Route, start: float, length: float) -> bool:
 
 def _lapse(clip: Clip, track: Route, is_own: bool) -> TimeLapse:
     """The picture shows only roughly how fast a time-lapse runs; a track made for it, exactly."""
-    seconds = track.last - track.first
-    rate = clip.whole_rate(seconds)
-    if rate and (rate == 1 or 1 / ROUGH <= rate / clip.lapse.factor <= ROUGH):
-        starts = (
-            [one.start for one in _candidates(clip.clock, clip, track, rate)] if clip.clock else []
-        )
-        if clip.clock and clip.offset is not None:
-            starts = [clip.clock.start(rate) + clip.offset]
-        if is_own or not clip.clock or any(abs(one - track.first) <= SAME_LENGTH for one in starts):
+    rough, rate = clip.lapse.factor, clip.whole_rate(track.last - track.first)
+    if rate and (rate == 1 or rough / ROUGH <= rate <= rough * ROUGH):
+        if is_own or not clip.clock:
             return TimeLapse(rate, "gps")
-    raise Undecided(f"it is a time-lapse of about {clip.lapse.factor:.0f} times; {ASK_RATE}")
+        starts = [one.start for one in _candidates(clip.clock, clip, track, rate)]
+        starts.append(clip.clock.start(rate) + (clip.offset or 0))
+        if any(abs(start - track.first) <= SAME_LENGTH for start in starts):
+            return TimeLapse(rate, "gps")
+    raise Undecided(f"it looks like a time-lapse; {ASK_RATE}")
 
 
 def _corrected(clock: Clock, rate: float, offset: float) -> float:
@@ -195,25 +200,29 @@ def _corrected(clock: Clock, rate: float, offset: float) -> float:
     return clock.start(rate) + offset + late * takes_length_off
 
 
-def _advice(clock: Clock, rate: float, length: float, track: Route) -> str:
+def _advice(clock: Clock, rate: float, length: float, track: Route, best: Candidate | None) -> str:
     start = clock.start(rate)
     if not clock.is_sure:
         return (
             "its header may hold the time of its first chapter; put the earlier chapters beside "
             "it, or give --gpx-offset their length in seconds (0 if its time is its own)"
         )
-    local = utc_offsets(*track.near(start), start)[0]
-    meanings = {-local: "on local time", 0: "on UTC"}
-    fitting = [
-        f"--gpx-offset {round(offset)} if the camera is {meaning}"
-        for offset, meaning in meanings.items()
-        if _is_on(track, start + offset, length)
-    ]
     if not _is_on(track, start, length):
         return _apart(start, start, length, track)
+    reasons = (
+        {round(best.start - start): "as the picture suggests"}
+        if best and best.witness == "picture"
+        else {}
+    )
+    local = round(utc_offsets(*track.near(start), start)[0])
+    reasons |= {-local: "if the camera is on local time", 0: "if the camera is on UTC"}
     if track.last - track.first <= 2 * length + 30:
-        fitting.append(f"--gpx-offset {track.first - start:.0f} if it began with the track")
-    return "its clock and picture do not settle its time; give " + ", or ".join(fitting)
+        reasons.setdefault(round(track.first - start), "if it began with the track")
+    return "its clock and picture do not settle its time; give " + ", or ".join(
+        f"--gpx-offset {offset} {reason}"
+        for offset, reason in reasons.items()
+        if _is_on(track, start + offset, length)
+    )
 
 
 def _apart(start: float, clock: float, length: float, track: Route) -> str:
