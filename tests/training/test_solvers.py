@@ -94,6 +94,10 @@ def test_the_svm_learns_each_column_and_bears_a_constant_one(problem):
     labels = np.column_stack([labels, dense[:, 0] > 0, np.ones(BAGS, bool), np.zeros(BAGS, bool)])
     weights, biases = svm.fit(rows, labels, 10.0, np.random.default_rng(0))
     np.testing.assert_array_equal(dense / 15 @ weights + biases > 0, labels)
+    part, alone = (
+        svm.fit(r, labels[:90], 10.0, np.random.default_rng(0)) for r in (rows, rows[:90])
+    )
+    assert part[0] == pytest.approx(alone[0])
 
 
 def test_platt_scaling_recovers_a_line_and_needs_evidence_to_move():

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tsdetect.config import DetectSettings
-from tsdetect.model.explanation import Explanation, explain_words, sift_glyph
+from tsdetect.model.explanation import Explanation, explain_sift
 from tsdetect.model.pipeline import Pipeline
 from tsdetect.results import Scan, timed
 from tsdetect.stages import boxes, pyramid, salience
@@ -95,7 +95,7 @@ class Cascade(Pipeline, frozen=True, tag="cascade"):
 
     def explain(self, family: str) -> Explanation:
         stages, index = self.proposer, self.families.index(family)
-        return explain_words(stages.appearance, stages.verifiers, index, sift_glyph)
+        return explain_sift(stages.appearance, stages.verifiers, index)
 
     def check(self) -> None:
         stages = self.proposer

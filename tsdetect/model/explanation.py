@@ -23,16 +23,11 @@ class Explanation(NamedTuple):
 
 
 def explain_words(
-    appearance: Appearance,
-    verifiers: Verifiers,
-    family: int,
-    draw: Callable[[np.ndarray], np.ndarray],
+    strength: np.ndarray, verifiers: Verifiers, draw: Callable[[int], np.ndarray]
 ) -> Explanation:
-    """`draw` makes a picture of a word's mean descriptor."""
-    strength, vocabulary = np.linalg.norm(appearance.weights[family], axis=1), appearance.vocabulary
+    """`strength` has a number for each selected word, zero if unused. `draw` pictures a word."""
     words = np.argsort(-strength)[: np.count_nonzero(strength)]
-    means = vocabulary.means[appearance.selected] @ vocabulary.basis.T + vocabulary.centre
-    pictures = {f"word {word}": draw(means[word]) for word in words[:WORDS_SHOWN]}
+    pictures = {f"word {word}": draw(word) for word in words[:WORDS_SHOWN]}
     weights = verifiers.fisher.weights[np.ix_(words, words)]
     sizes = np.linalg.norm(weights, axis=2) * (1 - np.eye(len(words)))
     best = np.argsort(-sizes, axis=None)[: min(np.count_nonzero(sizes), LAYOUTS_SHOWN)]
@@ -42,7 +37,13 @@ def explain_words(
     return Explanation(len(words), pictures, layouts)
 
 
-def sift_glyph(descriptor: np.ndarray) -> np.ndarray:
+def explain_sift(appearance: Appearance, verifiers: Verifiers, family: int) -> Explanation:
+    strength, vocabulary = np.linalg.norm(appearance.weights[family], axis=1), appearance.vocabulary
+    means = vocabulary.means[appearance.selected] @ vocabulary.basis.T + vocabulary.centre
+    return explain_words(strength, verifiers, lambda word: _glyph(means[word]))
+
+
+def _glyph(descriptor: np.ndarray) -> np.ndarray:
     """A descriptor as RGB: each cell's colour, and a stroke along each edge in it."""
     red, blue = descriptor[128:].reshape(2, 4, 4) if len(descriptor) > 128 else np.zeros((2, 4, 4))
     colours = 190 + 420 * np.stack([red / 2 - blue / 3, -red / 2 - blue / 3, 2 * blue / 3], axis=2)

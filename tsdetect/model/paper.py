@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Meta
 
 from tsdetect.config import DetectSettings
-from tsdetect.model.explanation import Explanation, explain_words, sift_glyph
+from tsdetect.model.explanation import Explanation, explain_sift
 from tsdetect.model.pipeline import Pipeline
 from tsdetect.results import Scan, timed
 from tsdetect.stages import boxes, salience
@@ -55,8 +55,7 @@ class Paper(Pipeline, frozen=True, tag="paper"):
             return self.calibrated(found)
 
     def explain(self, family: str) -> Explanation:
-        index = self.families.index(family)
-        return explain_words(self.appearance, self.verifiers, index, sift_glyph)
+        return explain_sift(self.appearance, self.verifiers, self.families.index(family))
 
     def check(self) -> None:
         words, _ = self.appearance.check(len(self.families), self.features.check())

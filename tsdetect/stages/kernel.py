@@ -1,7 +1,6 @@
 """The one way a function becomes a compiled kernel."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -21,9 +20,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 
 def is_cached(compiled: Any) -> bool:
-    """Whether a first call will find machine code that is newer than the source."""
+    """Whether a first call will find machine code made from this source."""
     if compiled.signatures or not compiled.stats.cache_path:
         return bool(compiled.signatures)
-    source = Path(compiled.py_func.__code__.co_filename)
-    indices = Path(compiled.stats.cache_path).glob(f"{source.stem}.{compiled.__name__}-*.nbi")
-    return any(index.stat().st_mtime >= source.stat().st_mtime for index in indices)
+    return bool(compiled._cache._cache_file._load_index())  # Numba has no public way to ask.

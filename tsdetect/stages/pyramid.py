@@ -45,8 +45,8 @@ class Planes(NamedTuple):
     blue_yellow: np.ndarray
 
 
-def split(image: np.ndarray, zoom: float = 1) -> Planes:
-    """The planes of a BGR image reduced `zoom` times. Rows and columns left over are ignored."""
+def reduce(image: np.ndarray, zoom: float) -> np.ndarray:
+    """An image of even sides, `zoom` times smaller. Rows and columns left over are ignored."""
     height, width = (int(side / (2 * zoom) + 1e-6) for side in image.shape[:2])
     even = image[: round(2 * zoom * height), : round(2 * zoom * width)]
     # Averaging is fast only by whole factors. Bilinear sampling does the rest, and skips no pixel.
@@ -54,6 +54,13 @@ def split(image: np.ndarray, zoom: float = 1) -> Planes:
         even = cv2.resize(even, None, fx=1 / whole, fy=1 / whole, interpolation=cv2.INTER_AREA)
     if even.shape[:2] != (2 * height, 2 * width):
         even = cv2.resize(even, (2 * width, 2 * height))
+    return even
+
+
+def split(image: np.ndarray, zoom: float = 1) -> Planes:
+    """The planes of a BGR image reduced `zoom` times."""
+    even = reduce(image, zoom)
+    height, width = len(even) // 2, even.shape[1] // 2
     planes = Planes(np.empty(even.shape[:2], np.uint8), *np.empty((2, height, width), np.uint8))
     _split(np.ascontiguousarray(even).reshape(2 * height, 6 * width), *planes)
     return planes

@@ -47,6 +47,8 @@ def gather(
     held_out, decoys = cut_signs(held, families, context), None
     if extras.drawings:
         grounds, count = _grounds(scenes, context), config.train.signs.renders
+        if not len(grounds):
+            raise TsdetectError("no background to draw signs on; add road frames without signs")
 
         def draw(purpose: str, count: int, grounds: np.ndarray) -> Crops:
             def one(family: str) -> Crops:
@@ -64,7 +66,8 @@ def gather(
             copies = range(-(-count // max(2 * len(own), 1)))
             repeats += [paint_yellow(own, outline, context.rng(family, copy)) for copy in copies]
         signs = Crops.join([*repeats, drawn])
-        unseen = draw("validate", max(count // 10, 20), _grounds(held or scenes, context))
+        others = _grounds(held or scenes, context)
+        unseen = draw("validate", max(count // 10, 20), others if len(others) else grounds)
         held_out = Crops.join([held_out, unseen])
         if extras.decoys:
             rng = context.rng("decoys")
@@ -75,6 +78,7 @@ def gather(
             "no family converged: nothing that looks alike recurs in its images; "
             "label more images, and give each family one shape"
         )
+    # A draft holds nothing out, and its filters' margins come from the training signs.
     return TrainingSet(
         families, scenes, signs, held_out or signs, Sift.of(config.features), context, decoys
     )

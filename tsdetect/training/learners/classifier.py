@@ -52,7 +52,7 @@ def train_classifier(examples: Sequence[Example], config: Config, context: Conte
     vectors = context.map(lambda example: encoder(read(example)), ordered, "Encoding images")
     rows, labels = svm.stack(vectors, encoder.length), label_matrix(ordered, classes)
     first, (weights, biases) = (
-        svm.fit(rows[:end], labels[:end], settings.cost, context.rng("svm"))
+        svm.fit(rows, labels[:end], settings.cost, context.rng("svm"))
         for end in context.track([count, len(ordered)], "SVM")
     )
     truth, margins = labels[count:], rows[count:] @ first[0] + first[1]
