@@ -30,6 +30,7 @@ def write(
     orientation=None,
     sound=None,
     rear=None,
+    sound_rate=48000,
 ):
     """25 frames a second unless `stamps_ms` says otherwise. Sound, if any, is stream 0: silence
     with a beep from 0.6 s. `rear` is the images of a second video stream."""
@@ -39,7 +40,7 @@ def write(
         options = {"x265-params": "log-level=none:pools=none", "preset": "ultrafast"}
     with av.open(str(path), "w", container_options=muxer or {}) as container:
         container.metadata.update(metadata or {})
-        audio = container.add_stream(sound, 48000, layout="stereo") if sound else None
+        audio = container.add_stream(sound, sound_rate, layout="stereo") if sound else None
         streams = []
         for pictures in [images] + ([rear] if rear else []):
             stream = container.add_stream(codec, 25, options=options or {})
@@ -86,11 +87,11 @@ def times(path, **options):
     return [frame.time for frame in VideoReader(path, **options)]
 
 
-def beep_time(path):
+def beep_time(path, after=0):
     with av.open(str(path)) as container:
         for frame in container.decode(audio=0):
             loud = np.flatnonzero(np.abs(frame.to_ndarray()[0]) > 0.2)
-            if len(loud):
+            if len(loud) and frame.time >= after:
                 return frame.time + loud[0] / frame.sample_rate
     return None
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from threading import Semaphore, Thread
 
 
@@ -40,7 +40,13 @@ def ordered_map[Item, Result](
             yield from pool.map(function, items, buffersize=threads + ahead)
             return
         Thread(target=feed, name="tsdetect-feed", daemon=True).start()
-        while (entry := pending.get()) is not None:
+        while True:
+            try:
+                entry = pending.get(timeout=0.2)  # On Windows, Ctrl-C cannot end an untimed wait.
+            except Empty:
+                continue
+            if entry is None:
+                return
             if isinstance(entry, Exception):
                 raise entry
             yield entry.result()

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.drives import judge, simulate
+from benchmarks.drives import simulate, tally
 from samples.world import Drive, RoadSign, random_drive
 from tsdetect.errors import TsdetectError
 from tsdetect.results import Detection
@@ -84,7 +84,7 @@ def test_like_signs_in_a_row_stay_apart():
 def test_noisy_drives_are_listed_once():
     total = Counter()
     for drive in map(random_drive, (0, 1, 4, 5, 7)):
-        total += judge(drive, *simulate(drive))[0]
+        total += tally(drive, *simulate(drive))[0]
     assert total["listed"] >= 0.98 * total["signs"]
     assert total["duplicates"] + total["false rows"] <= 0.02 * total["signs"]
     assert total["named wrong"] == 0

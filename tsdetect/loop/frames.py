@@ -5,18 +5,15 @@ import time as clock
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tsdetect.detector import Detector
 from tsdetect.parallel import ordered_map
 from tsdetect.results import Detection, Evidence, Scan, timed
+from tsdetect.tracking.signs import Sign
+from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.frame import Frame
-
-if TYPE_CHECKING:
-    from tsdetect.detector import Detector
-    from tsdetect.tracking.signs import Sign
-    from tsdetect.tracking.tracker import Tracker
 
 # Frames further apart than this show too different a road to share one scan of the pyramid.
 MAX_SHARED_GAP_SECONDS = 0.07
@@ -96,13 +93,21 @@ def process(
 
     recent: deque[Scan] = deque(maxlen=MOST_TURNS)
     threads = min(detector.threads, MOST_LIVE_THREADS) if live else detector.threads
-    for frame, scan in ordered_map(scan_frame, _phased(frames, live), threads, live=live):
+    for frame, scan in ordered_map(
+        scan_frame,
+        _phased(frames, live, tracker.time_lapse if tracker else 1.0),
+        threads,
+        live=live,
+    ):
         tracking_ms: dict[str, float] = {}
         detections, steady, confirmed = scan.detections, scan.detections, []
         if tracker is not None and frame.time is not None:
-            detector.follow(frame.image, scan, tracker.known)
+            scanned = list(scan.detections)
             with timed(tracking_ms, "track"):
-                step = tracker.update(frame.image, frame.time, scan.detections)
+                known = tracker.known
+            detector.follow(frame.image, scan, known)
+            with timed(tracking_ms, "track"):
+                step = tracker.update(frame.image, frame.time, scan.detections, scanned)
             detections, steady, confirmed = step.detections, step.steady, step.confirmed
         # Frames that take turns at the pyramid each hold part of the evidence; alone it flickers.
         recent.append(scan)
@@ -129,7 +134,9 @@ def process(
         )
 
 
-def _phased(frames: Iterable[Frame], live: bool) -> Iterator[tuple[Frame, int | None]]:
+def _phased(
+    frames: Iterable[Frame], live: bool, time_lapse: float
+) -> Iterator[tuple[Frame, int | None]]:
     """Each frame with its turn in the shared scan, or None where it must be scanned whole."""
     previous: tuple[int, float] | None = None
     for count, frame in enumerate(frames):
@@ -142,4 +149,4 @@ def _phased(frames: Iterable[Frame], live: bool) -> Iterator[tuple[Frame, int | 
             # Dropped frames do not count, or each slow whole scan would bring on the next.
             gap = (frame.time - previous[1]) / (max(frame.index - previous[0], 1) if live else 1)
         previous = frame.index, frame.time
-        yield frame, count if gap <= MAX_SHARED_GAP_SECONDS else None
+        yield frame, count if gap * time_lapse <= MAX_SHARED_GAP_SECONDS else None

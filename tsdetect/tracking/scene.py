@@ -1,4 +1,4 @@
-"""Whether one frame continues another, judged on thumbnails."""
+"""Whether one frame continues another, by their thumbnails."""
 
 import cv2
 import numpy as np
@@ -20,7 +20,7 @@ def thumbnail(image: np.ndarray) -> np.ndarray:
 
 
 def likeness(first: np.ndarray, second: np.ndarray, least_tiles: int = 4) -> float | None:
-    """Correlation of fine detail in the better tiles; None when there is too little to judge.
+    """Correlation of fine detail in the better tiles; None when there is too little of it.
 
     Detail ignores exposure, and the sky-over-road layout that all drives share. Taking the better
     tiles ignores a wiper or a lorry that covers the rest.

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from tsdetect.results import Box, Detection
-from tsdetect.tracking.motion import FrameSize, Motion, box_size
+from tsdetect.tracking.motion import FrameSize, Motion
 
 PICTURE_MARGIN = 0.2
 PICTURE_SIZE = 192
@@ -83,13 +83,14 @@ def elect(votes: Sequence[Vote]) -> tuple[str, str | None]:
 
 
 def cut_out(image: np.ndarray, box: Box) -> np.ndarray:
-    """A copy of the square around a box, at most PICTURE_SIZE wide."""
-    reach = box_size(box) * (0.5 + PICTURE_MARGIN)
+    """A copy of a box with a margin, at most PICTURE_SIZE wide."""
+    sides = max(box[2] - box[0], 1), max(box[3] - box[1], 1)
+    across, down = (side / 2 + PICTURE_MARGIN * min(sides) for side in sides)
     height, width = image.shape[:2]
     x = min(max((box[0] + box[2]) / 2, 0), width - 1)
     y = min(max((box[1] + box[3]) / 2, 0), height - 1)
-    left, top = max(int(x - reach), 0), max(int(y - reach), 0)
-    return shrink(image[top : int(y + reach) + 1, left : int(x + reach) + 1], PICTURE_SIZE)
+    left, top = max(int(x - across), 0), max(int(y - down), 0)
+    return shrink(image[top : int(y + down) + 1, left : int(x + across) + 1], PICTURE_SIZE)
 
 
 def shrink(picture: np.ndarray, limit: int) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 from av.video.reformatter import Colorspace, ColorTrc, VideoReformatter
 
 from tsdetect.video.frame import check_size
+lazy from tsdetect.video.hdr import tone_map  # Spares other video the import of numba.
 
 UNTAGGED = 2
 
@@ -14,14 +15,14 @@ class Converter:
     """Call it with each `av.VideoFrame` of one stream, from one thread."""
 
     def __init__(self, pixel_aspect: av.AVRational | None = None, source: object = "video") -> None:
-        self._pixel_aspect = float(pixel_aspect or 1)
+        self.pixel_aspect = float(pixel_aspect or 1)
         self._source = source
         self._reformatter = VideoReformatter()
         self._orientation: tuple[bool, bool, bool] | None = None
 
     def __call__(self, frame: av.VideoFrame) -> np.ndarray:
-        width = round(frame.width * max(self._pixel_aspect, 1))
-        height = round(frame.height / min(self._pixel_aspect, 1))
+        width = round(frame.width * max(self.pixel_aspect, 1))
+        height = round(frame.height / min(self.pixel_aspect, 1))
         check_size(width, height, self._source)
         # Like players, take untagged high-definition video for BT.709.
         is_hd = frame.colorspace == UNTAGGED and (frame.width >= 1280 or frame.height > 576)
@@ -29,8 +30,6 @@ class Converter:
             frame, format="bgr24", src_colorspace=Colorspace.ITU709 if is_hd else None, threads=1
         ).to_ndarray()
         if frame.color_trc in (ColorTrc.SMPTE2084, ColorTrc.ARIB_STD_B67):
-            from tsdetect.video.hdr import tone_map  # Spares other video the import of numba.
-
             image = np.ascontiguousarray(image)
             tone_map(image, frame.color_trc)
         if (width, height) != (frame.width, frame.height):

@@ -7,20 +7,25 @@ import av
 
 
 class Entry(NamedTuple):
-    """A key frame: how many packets and frames come before it, and its timestamp."""
+    """A key frame: the frames and seconds before it, and its timestamp in ticks and seconds."""
 
-    packets: int
     frames: int
+    seconds: float
     pts: int
+    stamp: float
 
 
-def last_key_frame(packets: Iterable[av.Packet], first_pts: int, wanted_pts: int) -> Entry | None:
-    """The last key frame up to `wanted_pts`, or None if the timestamps cannot be trusted."""
+def last_key_frame(packets: Iterable[av.Packet], first_pts: int, seconds: float) -> Entry | None:
+    """The last key frame in the first `seconds`, or None if timestamps cannot be trusted."""
     stamps: list[int] = []
     key = previous_dts = None
     for packet in packets:
+        if not packet.size:
+            continue
         if packet.pts is None:
             return None
+        tick = float(packet.time_base)
+        wanted_pts = first_pts + seconds / tick
         if packet.dts is not None:
             if previous_dts is not None and packet.dts <= previous_dts:
                 return None
@@ -28,8 +33,9 @@ def last_key_frame(packets: Iterable[av.Packet], first_pts: int, wanted_pts: int
                 break
             previous_dts = packet.dts
         if packet.is_keyframe and first_pts < packet.pts <= wanted_pts:
-            key = len(stamps)
+            key = packet.pts
         stamps.append(packet.pts)
     if key is None:
         return None
-    return Entry(key, sum(first_pts <= pts < stamps[key] for pts in stamps), stamps[key])
+    frames = sum(first_pts <= pts < key for pts in stamps)
+    return Entry(frames, (key - first_pts) * tick, key, key * tick)

@@ -1,51 +1,51 @@
 """Carry a source's sound into the annotated video."""
 
-import math
 from collections.abc import Iterator
-from fractions import Fraction
-from pathlib import Path
+from contextlib import suppress
+from itertools import chain, groupby
 
 import av
 from av.container import OutputContainer
 from av.filter import Graph
 
-from tsdetect.video.reader import open_media, read_only
+from tsdetect.video.demuxer import Demuxer, reading
+from tsdetect.video.reader import VideoReader
 
 BROWSER_CODECS = ("aac", "mp3")
 AAC_RATE = 48000
 
 
 class Sound:
-    """The main sound track of `source` from its timestamp `origin` (seconds) on.
+    """The main sound track of `reader`'s file, if it has one, from `start` seconds on.
 
     It is copied if browsers play its codec in an MP4, and made AAC otherwise.
     """
 
-    def __init__(self, source: Path, origin: float, output: OutputContainer) -> None:
-        self._source, self._origin, self._output = open_media(source), origin, output
+    def __init__(self, reader: VideoReader, start: float, output: OutputContainer) -> None:
+        self._path, self._output = reader.path, output
         self._packets: Iterator[av.Packet] = iter(())
         self._next: av.Packet | None = None
-        tracks = [
-            track
-            for track in self._source.streams.audio
-            if track.cctx and track.cctx.sample_rate and track.cctx.channels
-        ]
-        if not tracks:
-            return
-        self._track = tracks[0]
-        read_only(self._source, self._track)
-        # Without extradata (AAC in a transport stream) a fragmented MP4 cannot describe it.
-        codec = self._track.cctx
-        if codec.codec.canonical_name in BROWSER_CODECS and codec.extradata:
-            self._packets = self._copied(output.add_stream_from_template(self._track))
-        else:
-            layout = "mono" if self._track.cctx.channels == 1 else "stereo"
-            encoder = output.add_stream("aac", AAC_RATE, {"aac_coder": "fast"}, layout=layout)
-            self._packets = self._encoded(encoder)
+        with reading(self._path):
+            demuxer = Demuxer(self._path, reader.stream, sound=True)
+            self._source = demuxer.packets()
+            packets = self._shifted(reader.origin + start)
+            if not demuxer.channels or (first := next(packets, None)) is None:
+                return
+            track, packets = first.stream, chain([first], packets)
+            assert isinstance(track, av.AudioStream)
+            # Without extradata (AAC in a transport stream) a fragmented MP4 cannot describe it.
+            if track.cctx.codec.canonical_name in BROWSER_CODECS and track.cctx.extradata:
+                self._packets = _copied(packets, output.add_stream_from_template(track))
+            else:
+                layout = "mono" if demuxer.channels == 1 else "stereo"
+                encoder = output.add_stream("aac", AAC_RATE, {"aac_coder": "fast"}, layout=layout)
+                self._packets = _encoded(packets, encoder)
 
     def write_until(self, seconds: float) -> None:
-        while packet := self._next or next(self._packets, None):
-            if _start(packet) >= seconds:
+        while True:
+            with reading(self._path):
+                packet = self._next or next(self._packets, None)
+            if packet is None or float((packet.pts or 0) * packet.time_base) >= seconds:
                 self._next = packet
                 return
             self._next = None
@@ -54,50 +54,47 @@ class Sound:
     def close(self) -> None:
         self._source.close()
 
-    def _shifted(self) -> Iterator[av.Packet]:
-        """The source's packets on the output's clock, which never steps back."""
-        base = self._track.time_base or Fraction(1, AAC_RATE)
-        shift, previous, length = round(self._origin / base), -math.inf, 1
-        try:
-            for packet in self._source.demux(self._track):
-                if packet.pts is None:
-                    continue
-                if packet.pts - shift <= previous:
-                    shift = packet.pts - int(previous) - length
-                previous = packet.pts = packet.dts = packet.pts - shift
-                length = packet.duration or 1
-                if packet.pts >= 0:
+    def _shifted(self, origin: float) -> Iterator[av.Packet]:
+        """The sound's packets on the output's clock, which never steps back."""
+        previous = -1
+        for packet in self._source:
+            if packet.pts is not None and isinstance(packet.stream, av.AudioStream):
+                packet.pts = packet.dts = packet.pts - round(origin / packet.time_base)
+                if packet.pts > previous:
+                    previous = packet.pts
                     yield packet
-        except av.FFmpegError:
-            return
 
-    def _copied(self, stream: av.AudioStream) -> Iterator[av.Packet]:
-        for packet in self._shifted():
-            packet.stream = stream
-            yield packet
 
-    def _encoded(self, stream: av.AudioStream) -> Iterator[av.Packet]:
-        # The resampler fills gaps with silence, so that damage does not put the sound early.
+def _copied(packets: Iterator[av.Packet], stream: av.AudioStream) -> Iterator[av.Packet]:
+    for packet in packets:
+        packet.stream = stream
+        yield packet
+
+
+def _decoded(packets: Iterator[av.Packet]) -> Iterator[av.AudioFrame]:
+    for packet in packets:
+        with suppress(av.FFmpegError):
+            yield from (sound for sound in packet.decode() if isinstance(sound, av.AudioFrame))
+
+
+def _encoded(packets: Iterator[av.Packet], stream: av.AudioStream) -> Iterator[av.Packet]:
+    written = 0
+    for (rate, *_), sounds in groupby(
+        _decoded(packets), lambda sound: (sound.sample_rate, sound.format.name, sound.layout.name)
+    ):
         graph = None
-        for packet in self._shifted():
-            try:
-                for sound in packet.decode():
-                    assert isinstance(sound, av.AudioFrame)
-                    graph = graph or _resampler(sound, stream)
-                    graph.push(sound)
-                    while True:
-                        try:
-                            resampled = graph.pull()
-                        except BlockingIOError:
-                            break
-                        assert isinstance(resampled, av.AudioFrame)
-                        yield from stream.encode(resampled)
-            except av.FFmpegError:
-                continue
-        yield from stream.encode(None)
+        for sound in sounds:
+            graph = graph or _resampler(sound, stream, written * rate // AAC_RATE)
+            with suppress(av.FFmpegError):
+                graph.push(sound)
+                while isinstance(resampled := graph.pull(), av.AudioFrame):
+                    written += resampled.samples
+                    yield from stream.encode(resampled)
+    yield from stream.encode(None)
 
 
-def _resampler(sound: av.AudioFrame, stream: av.AudioStream) -> Graph:
+def _resampler(sound: av.AudioFrame, stream: av.AudioStream, first_sample: int) -> Graph:
+    """It fills gaps with silence, so that damage does not put the sound early."""
     graph = Graph()
     graph.link_nodes(
         graph.add_abuffer(
@@ -106,12 +103,8 @@ def _resampler(sound: av.AudioFrame, stream: av.AudioStream) -> Graph:
             layout=sound.layout.name,
             time_base=sound.time_base,
         ),
-        graph.add("aresample", f"{AAC_RATE}:async=1:first_pts=0"),
+        graph.add("aresample", f"{AAC_RATE}:async=1:first_pts={first_sample}"),
         graph.add("aformat", f"sample_fmts=fltp:channel_layouts={stream.cctx.layout.name}"),
         graph.add("abuffersink"),
     ).configure()
     return graph
-
-
-def _start(packet: av.Packet) -> float:
-    return float((packet.pts or 0) * packet.time_base)

@@ -38,7 +38,7 @@ class VideoWriter:
         if height % 2 or width % 2:
             image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
         if image.shape[:2] != (stream.cctx.height, stream.cctx.width):
-            image = cv2.resize(image, (stream.cctx.width, stream.cctx.height))
+            image = _letterboxed(image, stream.cctx.width, stream.cctx.height)
         planes: np.ndarray = cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420)
         frame = av.VideoFrame.from_numpy_buffer(planes, format="yuv420p")
         tick = max(round((seconds - self._first_time) * TICKS_A_SECOND), self._last_tick + 1)
@@ -75,8 +75,8 @@ class VideoWriter:
         # OpenCV converts with BT.601's matrix; untagged, players would assume BT.709's.
         codec.colorspace, codec.color_range = BT601_MATRIX, LIMITED_RANGE
         codec.color_primaries = codec.color_trc = BT709
-        if self._reader is not None and self._reader.has_sound:
-            self._sound = Sound(self._reader.path, self._reader.origin + seconds, self._output)
+        if self._reader is not None:
+            self._sound = Sound(self._reader, seconds, self._output)
             self._open_files.callback(self._sound.close)
         self._stream = stream
         return stream
@@ -93,3 +93,11 @@ class VideoWriter:
             self._output.mux(packet)
             if self._sound is not None:
                 self._sound.write_until(end / TICKS_A_SECOND)
+
+
+def _letterboxed(image: np.ndarray, width: int, height: int) -> np.ndarray:
+    scale = min(width / image.shape[1], height / image.shape[0])
+    across, down = (max(round(side * scale), 1) for side in image.shape[1::-1])
+    left, top = (width - across) // 2, (height - down) // 2
+    bars = top, height - down - top, left, width - across - left
+    return cv2.copyMakeBorder(cv2.resize(image, (across, down)), *bars, cv2.BORDER_CONSTANT)

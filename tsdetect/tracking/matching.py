@@ -1,0 +1,92 @@
+"""Which of a frame's boxes belongs to which track, for all of them at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tsdetect.results import Detection
+from tsdetect.stages.geometry import overlaps
+from tsdetect.tracking.motion import GATE, Motion, best_pairs, is_cut_off, measure
+from tsdetect.tracking.track import Track
+
+# Costs are twice a negative log likelihood.
+NEW_SIGN_COST = 26.0  # a lost sign does not claim a box that is likelier to be a new one
+SURE_COST = 14.0  # below which a box is the same sign, whatever it was taken for
+UNPAIRED_COST = 50.0
+UNCONFIRMED_COST = 8.0  # so that a stray box cannot take a sign's track over
+OTHER_FAMILY_COST = 10.0
+FAMILY_WEIGHT = 0.2  # Within a stack, a place says much more than a family that flickers.
+OTHER_NAME_COST = 5.0
+OTHER_SHAPE_COST = 12.0
+SHAPE_NOISE = 0.2  # standard deviation of the log of width over height
+SAME_PLACE = 0.4  # intersection over union
+
+
+def match_costs(
+    tracks: Sequence[Track],
+    expected: Motion,
+    recent: np.ndarray,
+    detections: Sequence[Detection],
+    boxes: np.ndarray,
+) -> np.ndarray:
+    """The cost that each box is each track's sign; infinite where it cannot be.
+
+    `expected` stacks a guess for each track, and `recent` marks those that were just seen.
+    """
+    frame, last_boxes = tracks[0].frame, np.array([track.box for track in tracks])
+    distance, volume = expected[:, None].surprise(*measure(boxes, frame))
+    family_cost, name_cost = _label_costs(tracks, detections)
+    squash = (_log_aspects(last_boxes)[:, None] - _log_aspects(boxes)) / SHAPE_NOISE
+    whole = ~(is_cut_off(last_boxes, frame)[:, None] | is_cut_off(boxes, frame))
+    shape_cost = np.minimum(squash**2, OTHER_SHAPE_COST) * whole
+    likely = (distance <= GATE) & (shape_cost < OTHER_SHAPE_COST)
+    likely &= (family_cost < OTHER_FAMILY_COST) | (distance + volume + shape_cost <= SURE_COST)
+    # A jolt, a poor box or a misreading is believed only right where the sign just was.
+    in_place = overlaps(expected.boxes(frame, last_boxes), boxes) > SAME_PLACE
+    is_new = np.array([track.sightings == 1 for track in tracks])[:, None]
+    returns = (name_cost == 0) & (is_new | (distance + volume <= NEW_SIGN_COST))
+    allowed = np.where(recent[:, None], likely | in_place, likely & returns)
+    costs = (
+        np.minimum(distance, GATE) + volume + FAMILY_WEIGHT * family_cost + name_cost + shape_cost
+    )
+    costs += np.array([[0 if track.confirmed else UNCONFIRMED_COST] for track in tracks])
+    return np.where(allowed, costs, np.inf)
+
+
+def _label_costs(
+    tracks: Sequence[Track], detections: Sequence[Detection]
+) -> tuple[np.ndarray, np.ndarray]:
+    """A family costs less the more often the track has been taken for it, as look-alikes are."""
+    column = {family: index for index, family in enumerate({one.family for one in detections})}
+    shares = np.zeros((len(tracks), len(column) + 1))
+    for row, track in zip(shares, tracks, strict=True):
+        for vote in track.votes.values():
+            row[column.get(vote.family, -1)] += vote.count / track.sightings
+    shares = shares[:, [column[found.family] for found in detections]]
+    family_cost = -2 * np.log(np.maximum(shares, 1e-9))
+    ours, theirs = (np.array([one.name or "" for one in some]) for some in (tracks, detections))
+    other_name = (ours[:, None] != theirs) & (ours[:, None] != "") & (theirs != "")
+    return np.minimum(family_cost, OTHER_FAMILY_COST), OTHER_NAME_COST * other_name
+
+
+def _log_aspects(boxes: np.ndarray) -> np.ndarray:
+    width, height = np.maximum(boxes[:, 2:] - boxes[:, :2], 1).T
+    return np.log(width / height)
+
+
+def match(
+    tracks: Sequence[Track],
+    expected: Motion,
+    recent: np.ndarray,
+    detections: Sequence[Detection],
+    boxes: np.ndarray,
+) -> list[tuple[int, int]]:
+    """Pairs of a guess and a box. A track may be listed with several guesses, and uses its best."""
+    costs = match_costs(tracks, expected, recent, detections, boxes)
+    _, owner = np.unique([track.number for track in tracks], return_inverse=True)
+    least = np.full((owner.max() + 1, len(boxes)), np.inf)
+    np.minimum.at(least, owner, costs)
+    return [
+        (int(np.where(owner == row, costs[:, column], np.inf).argmin()), column)
+        for row, column in best_pairs(least, UNPAIRED_COST)
+    ]

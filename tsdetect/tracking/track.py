@@ -1,0 +1,105 @@
+"""What is known of one sign while it is in view."""
+
+import heapq
+
+import numpy as np
+
+from tsdetect.results import Box, Detection
+from tsdetect.tracking.motion import FrameSize, Motion, Pace, RestFinder, box_size
+from tsdetect.tracking.signs import Ends, Sign, Vote, cut_out, elect, to_jpeg
+
+CONFIRM_AFTER = 0.25  # seconds in view, summed over sightings
+CONFIRM_GROWTH = 1.4  # A box that has grown so much belongs to something that the car is passing.
+LEAVE_WITHIN = 0.2  # seconds
+# Seconds between frames from which two sightings must do, or a named one; then a sure, near one;
+# then any sure one.
+SPARSE, SPARSER, SPARSEST = 0.2, 0.6, 1.5
+NEAR_SHARE = 0.02  # of the frame's width
+SURE_SCORE = 0.75
+LEGIBLE_SIZE = 64.0  # pixels, above which a sign is no easier to name
+SPECK_SIZE, SPECK_SHARE = 14.0, 0.02  # a box under both, in pixels and of the frame's width
+BEST_SCORES = 5
+
+
+class Track:
+    """`box` is the latest box, scaled to `frame`. Times are real seconds."""
+
+    def __init__(self, number: int, time: float, box: Box, frame: FrameSize, pace: Pace) -> None:
+        self.number, self.frame = number, frame
+        self.motion = Motion.start(time, box, frame, pace)
+        self.first_box = self.box = self._scan_box = box
+        self.first_time = self.best_time = self.scan_time = time
+        self.sightings = self.scans = 0
+        self.confirmed = False
+        self.votes: dict[tuple[str, str | None], Vote] = {}
+        self.rest = RestFinder()
+        self._scores: list[float] = []
+        self._quality = -1.0
+        self._picture = np.empty(0)
+
+    def see(
+        self, image: np.ndarray, found: Detection, box: Box, *, scanned: bool, cut_off: bool
+    ) -> None:
+        """Add a sighting, once `motion` has taken it in. A followed one is not `scanned`."""
+        self.latest, self.box, time = found, box, self.motion.time
+        self.sightings += 1
+        if scanned:
+            self.scans, self.scan_time, self._scan_box = self.scans + 1, time, box
+        self._scores = heapq.nlargest(BEST_SCORES, [*self._scores, float(found.score)])
+        size = float(box_size(found.box))
+        trust = float(found.score) * (0.1 if cut_off else 1.0)
+        vote = self.votes.setdefault((found.family, found.name), Vote(found.family, found.name))
+        vote.count += 1
+        vote.weight += trust * min(size, LEGIBLE_SIZE) ** 2
+        self.family, self.name = elect(list(self.votes.values()))
+        # A view that could be named is neither smeared nor half hidden.
+        quality = size * trust * (1.0 if found.name == self.name else 0.5)
+        if quality > self._quality:
+            self._quality, self.best_time = quality, time
+            self._picture = cut_out(image, found.box)
+        self.rest.add(time, box)
+
+    def has_proved_itself(self, interval: float) -> bool:
+        """Seen often and long enough. Where frames are far apart, fewer sightings must do.
+
+        Following looks only where the track says, so it is no second opinion: scans must agree.
+        """
+        # A speck in the distance is easily lost behind nearer signs, and would be listed twice.
+        if box_size(self.latest.box) < min(SPECK_SIZE, SPECK_SHARE * self.frame[0]):
+            return False
+        needed = 3 if interval < SPARSE else 2
+        is_near = box_size(self.box) >= NEAR_SHARE * self.frame[0]
+        is_sure = self.latest.score >= SURE_SCORE and interval >= (SPARSER if is_near else SPARSEST)
+        if is_sure or (self.name and interval >= SPARSE):
+            needed = 1
+        has_grown = box_size(self._scan_box) >= CONFIRM_GROWTH * box_size(self.first_box)
+        if has_grown and self.sightings > 2:
+            return True
+        return self.scans >= needed and self.sightings * interval >= CONFIRM_AFTER
+
+    def has_left(self, interval: float) -> bool:
+        """Whether it was about to leave the picture when it was last seen."""
+        soon = max(LEAVE_WITHIN, 2 * interval)
+        x, y, depth = (self.motion.mean[:3] + soon * self.motion.mean[3:]).tolist()
+        width, height = self.frame
+        return depth < 1 or 2 * abs(x) > depth or 2 * abs(y) * width > depth * height
+
+    def detection(self, box: Box) -> Detection:
+        latest = self.latest
+        return Detection(box, latest.score, self.family, self.name, self.number, latest.name_score)
+
+    def sign(self, time_lapse: float) -> Sign:
+        """Its times are the video's; only the motion in its `ends` keeps real seconds."""
+        return Sign(
+            track=self.number,
+            family=self.family,
+            name=self.name,
+            score=sum(self._scores) / len(self._scores),
+            picture=to_jpeg(self._picture),
+            first_time=self.first_time / time_lapse,
+            best_time=self.best_time / time_lapse,
+            last_time=self.motion.time / time_lapse,
+            quality=self._quality,
+            votes=list(self.votes.values()),
+            ends=Ends(self.frame, self.first_box, self.motion, self.rest.box),
+        )
