@@ -22,7 +22,6 @@ from tsdetect import Detector
 from tsdetect.datasets.labels import read_classes
 from tsdetect.datasets.pictograms import load_catalogue, load_pictogram, sign_name
 from tsdetect.stages.geometry import overlaps
-from tsdetect.stages.naming import CONFIDENCE
 from tsdetect.training.naming.examples import read_crops
 from tsdetect.training.naming.naming import NamerSettings, add_name, learn_namer
 
@@ -45,7 +44,7 @@ def answers(namer, crops, slack=0.0):
         box += rng.uniform(-slack, slack, 4) * np.tile(box[0, 2:] - box[0, :2], 2)
         [(name, score)] = namer.name(crop.image, box, [crop.family], confidence=0)
         right.append(name == crop.name)
-        named.append(score >= CONFIDENCE)
+        named.append(score >= namer.confidence)
     return np.array(right), np.array(named)
 
 
