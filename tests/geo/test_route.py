@@ -15,7 +15,9 @@ def route(metres, period=1):
 @pytest.mark.parametrize("wild", [[5], [0], [10], [1], [0, 1], [4, 5, 6], [8, 9, 10], [2, 7]])
 def test_wild_fixes_are_dropped_and_no_others(wild, error):
     found = route([northward(t) + error * (t in wild) for t in range(11)])
-    assert found.times.tolist() == [t for t in range(11) if t not in wild]
+    assert found.times.tolist() == [t for t in range(11) if t not in wild or t in (0, 10)]
+    for time in np.arange(0, 10, 0.5):
+        assert found.at(time)[:2] == pytest.approx(degrees(northward(time)), abs=1e-6)
 
 
 @settings(derandomize=True, max_examples=40, deadline=None)

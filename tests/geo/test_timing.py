@@ -186,6 +186,21 @@ def test_a_neighbours_turns_correct_a_clock_that_is_a_little_slow(tmp_path, day_
     assert timing.start == pytest.approx(ZERO + 90, abs=0.6)
 
 
+def test_a_neighbour_shows_that_the_camera_stamps_each_clips_end(tmp_path, day):
+    (tmp_path / "1.nmea").write_text(nmea_text(range(-60, 0)))
+    long, short = clip(tmp_path / "1.mp4", 0, 60), clip(tmp_path / "2.mp4", 10)
+    verdicts = {long: located(long, day)[0].timing}
+    assert second_of(located(short, day, others=verdicts)[0]) == 4.5
+
+
+def test_a_noisy_track_in_a_traffic_jam_does_not_overrule_a_right_clock(tmp_path):
+    noise = np.random.default_rng(0).normal(0, 1, (400, 2)) @ [1, 1j]
+    track = gpx(tmp_path / "t.gpx", range(-100, 300), lambda t: 2 * t + noise[t])
+    steps = steps_of(0.2 * np.arange(2000) + 0j, 0, 180)
+    timing = located(clip(tmp_path / "a.mp4", 0, 180), track, egomotion=steps)[0].timing
+    assert timing.start == ZERO
+
+
 def test_a_mirrored_picture_does_not_overrule_a_right_clock(tmp_path, day_in_town):
     steps = [(a, b, -turn, flow) for a, b, turn, flow in steps_of(TOWN, NOON, 180)]
     assert (

@@ -17,6 +17,7 @@ from tsdetect.video.reader import VideoReader
 NAME_TIME = re.compile(r"(20\d\d)[-_]?(\d\d)[-_]?(\d\d)[-_T ]?(\d\d)[-_.]?(\d\d)[-_.]?(\d\d)")
 GOPRO_CHAPTER = re.compile(r"(G[HXSP])(\d\d)(\d{4})", re.IGNORECASE)
 LAST_NUMBER = re.compile(r"(.*?)(\d+)(\D*)")
+ZONE_STEP = 900  # seconds; every time zone is a multiple of it
 SAME_MOMENT = 8.0  # seconds between a camera's naming a file and its stamping the header
 
 
@@ -101,6 +102,12 @@ def read_clock(video: Path, header: Header, rate: float) -> Clock | None:
         may_be_end=not (header.has_zone or header.is_android),
         in_name=None if math.isnan(named) else named,
     )
+
+
+def takes_off(correction: float, length: float) -> bool:
+    """Whether a clock's correction is a time zone less a clip's length."""
+    misfit, as_zone = (abs(math.remainder(correction + late, ZONE_STEP)) for late in (length, 0))
+    return misfit < min(1.5, as_zone)
 
 
 def earlier_chapters(video: Path) -> tuple[list[Path], bool]:

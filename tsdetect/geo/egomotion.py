@@ -69,4 +69,5 @@ def _motion(
         shift = np.linalg.solve(
             weighted @ across + 1e-3 * np.eye(2), weighted @ seen + 1e-3 * shift
         )
-    return round(-float(shift[0]) / WIDTH, 5), round(float(np.median(np.hypot(u, v))) / WIDTH, 5)
+    flow = np.quantile(np.hypot(u, v), 0.25)  # Traffic may cross most of a standing car's view.
+    return round(-float(shift[0]) / WIDTH, 5), round(float(flow) / WIDTH, 5)

@@ -20,10 +20,10 @@ FOCAL_LENGTHS, LENS_COSTS = (0.35, 0.55, 0.85, -0.45), (0, 0, 0, 6.0)
 TURN_NOISE, GAIN_NOISE = np.radians(4), 0.25
 FIX_NOISE = 1.0  # metres between neighbouring fixes
 TURNING_SHARE, USUAL_TURN = 0.2, np.radians(35)  # of windows, on any road
-STILL, FLOWING = 0.003, 0.02  # frame widths a second
+STILL, FLOWING = 0.002, 0.01  # frame widths a second
 PARKED, DRIVING = 0.7, 3.0  # metres a second
 # A picture may look still behind a lorry, but seldom flows in a parked car.
-WORST_TURN, FLOWS_WHILE_PARKED, STILL_WHILE_DRIVING, BOTH_STAND = 4.0, 6.0, 0.5, -1.0
+WORST_TURN, FLOWS_WHILE_PARKED, STILL_WHILE_DRIVING, BOTH_STAND = 4.0, 4.0, 0.5, -1.0
 LEAST_FLOWING = 0.3  # share of windows, below which stillness may be the dashboard's
 
 
@@ -76,8 +76,10 @@ class Matcher:
             self._route.metres(times + t) for t in (-half - 1, 1 - half, half - 1, half + 1)
         )
         before, after = b - a, d - c
-        turn = np.angle(after * before.conj())
-        unsure = FIX_NOISE / np.maximum(np.minimum(np.abs(before), np.abs(after)), FIX_NOISE)
+        base = np.minimum(np.abs(before), np.abs(after))
+        # A crawling car's heading is lost in the receiver's noise.
+        turn = np.where(base > 2 * DRIVING, np.angle(after * before.conj()), np.nan)
+        unsure = FIX_NOISE / np.maximum(base, FIX_NOISE)
         noise = np.sqrt(TURN_NOISE**2 + unsure**2 + (GAIN_NOISE * turn) ** 2)
         speed = np.abs(c + d - a - b) / 2 / WINDOW
         return [values.astype(np.float32) for values in (turn, noise, speed)]

@@ -15,6 +15,7 @@ FASTEST = 150.0  # metres a second; a step beyond it is a receiver's glitch
 HEADING_BASE = 3.0  # metres of travel that give a direction rather than noise
 JUMP = 20.0  # metres off course that no noise explains
 HARDEST = 10.0  # metres a second squared, braking or turning
+LONGEST_COAST = 3.0  # seconds
 LONGEST_WILD = 10.0  # seconds of wild fixes in a row that the others outvote
 
 
@@ -54,8 +55,10 @@ class Route:
         close = np.flatnonzero(np.diff(rows[:, 0]) < 300)
         ends = rows[[close[0], close[-1] + 1], 0] if len(close) else np.zeros(2)
         self.first, self.last = float(ends[0]), float(ends[1])
-        for find_false in (_wild, _stale):
-            rows = rows[~find_false(rows)] if len(rows) > 3 else rows
+        if len(rows) > 3:
+            rows = _without_wild(rows)
+        if len(rows) > 3:
+            rows = rows[~_stale(rows)]
         self.times, self._latitudes = rows[:, 0].copy(), rows[:, 1].copy()
         self._longitudes = np.unwrap(rows[:, 2], period=360)
         steps, seconds = _steps(rows), np.diff(self.times)
@@ -133,11 +136,27 @@ def _jumps(rows: np.ndarray) -> np.ndarray:
     return np.where(surprise > JUMP + HARDEST * seconds**2 / 2, excess * seconds, 0)
 
 
-def _wild(rows: np.ndarray) -> np.ndarray:
-    """Fixes that jumps have carried away from most of their neighbours."""
+def _without_wild(rows: np.ndarray) -> np.ndarray:
+    """Drop the fixes that jumps have carried away from most of their neighbours."""
     offset = np.cumulative_sum(_jumps(rows), include_initial=True)
     reach = max(round(LONGEST_WILD / np.median(np.diff(rows[:, 0]))), 5)
-    return np.abs(offset - _median(offset, reach)) > JUMP
+    kept = rows[np.abs(offset - _median(offset, reach)) <= JUMP]
+    if len(kept) < 2:
+        return kept
+    before, after = (
+        _coasted(kept[1], kept[0], rows[0, 0]),
+        _coasted(kept[-2], kept[-1], rows[-1, 0]),
+    )
+    return np.vstack([*before, kept, *after])
+
+
+def _coasted(previous: np.ndarray, last: np.ndarray, time: float) -> list[np.ndarray]:
+    """Where a dropped fix at an end of the track should have been, if that is soon enough."""
+    if not 0 < abs(time - last[0]) <= LONGEST_COAST:
+        return []
+    step = last - previous
+    step[2:] = wrapped(step[2]), 0, 0
+    return [last + step * (time - last[0]) / step[0]]
 
 
 def _stale(rows: np.ndarray) -> np.ndarray:

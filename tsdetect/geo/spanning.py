@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from tsdetect.geo.clip import ASK_RATE, SAME_LENGTH, Clip, Placement, Undecided
+from tsdetect.geo.clock import ZONE_STEP
 from tsdetect.geo.route import Fix, Route, wrapped
 from tsdetect.geo.sources import Log
 from tsdetect.geo.weighing import best_match
 from tsdetect.video.lapse import LEAST_FACTOR, TimeLapse
 
-ZONE_STEP = 900  # seconds; every time zone is a multiple of it
 FIX_RATES = 1, 2, 4, 5, 10  # a second
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from tsdetect.errors import TsdetectError
 from tsdetect.geo.clip import Clip, Placement, Undecided
-from tsdetect.geo.clock import read_clock, read_header
+from tsdetect.geo.clock import read_clock, read_header, takes_off
 from tsdetect.geo.egomotion import Step
 from tsdetect.geo.exiftool import find_exiftool
 from tsdetect.geo.route import Route
@@ -123,13 +123,17 @@ def _agree(own: Placement, track: Route, duration: float) -> bool:
 def _neighbours_error(video: Path, clock: float, others: Mapping[Path, Timing]) -> float | None:
     """Seconds to add to the clock, by the same camera's nearest clip that did not rely on it."""
     errors = [
-        (other.witness in COARSE, abs(other.clock - clock), other.start - other.clock)
+        (other.witness in COARSE, abs(other.clock - clock), other.start - other.clock, path)
         for path, other in others.items()
         if other.witness in EXACT + COARSE and other.start and other.clock
         if abs(other.clock - clock) < SAME_SETTING
         if path != video and _camera(path) == _camera(video)
     ]
-    return min(errors)[-1] if errors else None
+    if not errors:
+        return None
+    *_, error, path = min(errors)
+    theirs, ours = (read_header(one).duration * others[path].rate for one in (path, video))
+    return error + (theirs - ours) * takes_off(error, theirs)  # The camera stamps each clip's end.
 
 
 def _camera(video: Path) -> tuple[Path, str, str]:

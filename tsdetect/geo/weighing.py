@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tsdetect.geo.clip import ASK_RATE, SAME_LENGTH, Clip, Placement, Undecided
-from tsdetect.geo.clock import Clock
+from tsdetect.geo.clock import Clock, takes_off
 from tsdetect.geo.matching import TICK, Matcher
 from tsdetect.geo.places import utc_offsets
 from tsdetect.geo.route import Route
@@ -194,10 +194,7 @@ def _lapse(clip: Clip, track: Route, is_own: bool) -> TimeLapse:
 def _corrected(clock: Clock, rate: float, offset: float) -> float:
     """An offset may itself take the clip's length off a header that marks its end."""
     late = max(clock.stamp_time * rate, 0)
-    takes_length_off = abs(math.remainder(offset + late, 900)) < min(
-        1, abs(math.remainder(offset, 900))
-    )
-    return clock.start(rate) + offset + late * takes_length_off
+    return clock.start(rate) + offset + late * takes_off(offset, late)
 
 
 def _advice(clock: Clock, rate: float, length: float, track: Route, best: Candidate | None) -> str:
