@@ -75,6 +75,7 @@ def test_a_look_at_part_of_a_card_leaves_its_list():
         "--no-video --force",
         "--no-video --labels yolo",
         "--explain",
+        "--only stop",
         "--stream 1",
     ],
 )
@@ -185,9 +186,10 @@ works = st.builds(
     start=st.sampled_from([0.0, 1.0]),
     end=st.sampled_from([None, 5.0]),
     every=st.integers(1, 2),
+    only=st.frozensets(st.sampled_from("ab")),
 ).map(lambda options: options.work("clip", "model", stills=False))
 
 
 @given(works, works)
 def test_two_runs_replace_each_other_only_if_they_are_the_same(one, other):
-    assert (one.covers(other, False) and other.covers(one, False)) == (one == other)
+    assert (one.covers(other) and other.covers(one)) == (one == other)

@@ -189,7 +189,7 @@ def test_any_change_redoes_the_work(monkeypatch, capsys, change):
         Path("runs/a/survey.msgpack").write_text("ruined")
     assert invoke("run", "a.mp4", *options) == 0
     assert "Skipped" not in capsys.readouterr().err
-    assert Path("runs/a-2").exists() == (change in ("source", "model", "every"))
+    assert Path("runs/a-2").exists() == (change in ("source", "every"))
     assert len(signs("runs/a")) == 1 and not Path("runs/a/kept").exists()
 
 

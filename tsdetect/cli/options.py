@@ -68,6 +68,10 @@ def progress(quiet: bool = False) -> bars.Progress:
     )
 
 
+def families(only: Sequence[str] | None) -> list[str]:
+    return [family.strip().lower() for item in only or () for family in item.split(",")]
+
+
 def load_detector(
     model: str = "default",
     *,
@@ -87,7 +91,7 @@ def load_detector(
         threads=threads,
         threshold=threshold,
         verifier=verifier.value if verifier else None,
-        only=[family.strip() for item in only for family in item.split(",")] if only else None,
+        only=families(only),
     )
     if warm:
         warm_up(detector, quiet)

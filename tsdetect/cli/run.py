@@ -15,6 +15,7 @@ from tsdetect.cli.options import (
     Threads,
     Threshold,
     Verifier,
+    families,
     load_detector,
     say,
 )
@@ -98,6 +99,7 @@ def run(
         gpx=gpx,
         gpx_offset=gpx_offset,
         labels=labels,
+        only=frozenset(families(only)),
         force=force,
     )
     if scheduler:  # Each worker thread takes a source, and starts in a folder of its own.

@@ -75,7 +75,7 @@ def run_sources(
     if not surveys:
         return False
     if combined:
-        out, rows, notes = write_combined(out, outcomes, errors, options.force)
+        out, rows, notes = write_combined(out, outcomes, errors)
         _tell(notes)
     else:
         rows, out = sign_rows(surveys), outcomes[0].folder

@@ -46,7 +46,7 @@ def claimed(
             source, work = recording.source, recording.work
             own = earlier[work.recording].items()
             fit = [f for f, record in own if not force and folders.has_results(f, record, work)]
-            fit += [f for f, record in own if folders.may_replace(record, work, force)]
+            fit += [f for f, record in own if folders.may_replace(record, work)]
             place = (
                 fit[0] if fit else folders.claim_folder(out, source.name, str(source.path), work)
             )
@@ -60,7 +60,7 @@ def claimed(
 
 
 def write_combined(
-    out: Path, outcomes: Sequence[Outcome], errors: Sequence[str], force: bool
+    out: Path, outcomes: Sequence[Outcome], errors: Sequence[str]
 ) -> tuple[Path, list[Row], list[str]]:
     """Where the list and report of all the recordings are, its rows, and what to tell the user."""
     done = [outcome for outcome in outcomes if outcome.survey]
@@ -73,7 +73,7 @@ def write_combined(
     record.position_key = digest(
         [(one.folder.name, one.record.position_key, one.record.timing) for one in done]
     )
-    place, earlier = _list_folder(out, record.listed, force)
+    place, earlier = _list_folder(out, record.listed)
     notes = [f"{out} keeps its earlier sign list; this one is in {place}"] * (place != out)
     if (
         earlier.finished
@@ -94,7 +94,7 @@ def write_combined(
     return place, rows, notes
 
 
-def _list_folder(out: Path, listed: Sequence[Work], force: bool) -> tuple[Path, Record]:
+def _list_folder(out: Path, listed: Sequence[Work]) -> tuple[Path, Record]:
     """The first of `out`, `out/list-2`... whose list holds nothing that the new one lacks."""
     new = {work.recording: work for work in listed}
     for number in count(1):
@@ -107,7 +107,7 @@ def _list_folder(out: Path, listed: Sequence[Work], force: bool) -> tuple[Path, 
                 earlier
                 and earlier.listed is not None
                 and all(
-                    work.recording in new and new[work.recording].covers(work, force)
+                    work.recording in new and new[work.recording].covers(work)
                     for work in earlier.listed
                 )
             ):

@@ -98,10 +98,10 @@ def has_results(folder: Path, record: Record, wanted: Work) -> bool:
     )
 
 
-def may_replace(record: Record, wanted: Work, force: bool) -> bool:
+def may_replace(record: Record, wanted: Work) -> bool:
     if record.work is None:
         return False
-    return wanted.covers(record.work, force) if record.finished else wanted.spans(record.work)
+    return wanted.covers(record.work) if record.finished else wanted.spans(record.work)
 
 
 def has_lost(folder: Path, record: Record, of_list: bool) -> bool:

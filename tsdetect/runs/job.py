@@ -79,15 +79,14 @@ class _Job:
         self.earlier = read_record(self.folder) or Record("", work=self.work)
 
     def run(self, detector: Detector, on_progress: OnProgress) -> None:
-        force = self.options.force
-        if not force and folders.has_results(self.folder, self.earlier, self.work):
+        if not self.options.force and folders.has_results(self.folder, self.earlier, self.work):
             self.outcome.record, self.outcome.skipped = self.earlier, True
             self.outcome.survey = load_survey(self.folder, self.source.path)
             if self.earlier.position_key != self._position_key():
                 self.relocate({})
             if folders.has_lost(self.folder, self.earlier, of_list=True):
                 self._relist(self.outcome.survey)
-        elif folders.may_replace(self.earlier, self.work, force):
+        elif folders.may_replace(self.earlier, self.work):
             self._detect(detector, on_progress)
         else:
             raise TsdetectError(f"{self.path}: another run has taken {self.folder}. Run again.")

@@ -23,6 +23,7 @@ class Work(msgspec.Struct, frozen=True):
     time_lapse: float | None
     outputs: frozenset[str]
     has_gpx: bool
+    only: frozenset[str]  # Empty for all families.
     release: str
 
     def gives(self, wanted: Work) -> bool:
@@ -39,11 +40,11 @@ class Work(msgspec.Struct, frozen=True):
             and self.every <= earlier.every
         )
 
-    def covers(self, earlier: Work, any_detector: bool) -> bool:
+    def covers(self, earlier: Work) -> bool:
         """Whether nothing is lost if this takes the place of `earlier`."""
         return (
             self.spans(earlier)
-            and (any_detector or self.detector == earlier.detector)
+            and (not self.only or self.only >= earlier.only > frozenset())
             and self.outputs >= earlier.outputs
             and self.has_gpx >= earlier.has_gpx
         )
@@ -63,6 +64,7 @@ class RunOptions:
     gpx: Path | None = None
     gpx_offset: float | None = None
     labels: LabelFormat | None = None
+    only: frozenset[str] = frozenset()
     force: bool = False
     base: Path = Path()
 
@@ -71,5 +73,5 @@ class RunOptions:
         outputs |= {self.labels.value} if self.labels else set()
         of = RunOptions() if stills else self
         span = of.start, of.end, of.every, of.time_lapse
-        extras = frozenset(outputs), of.gpx is not None, __version__
+        extras = frozenset(outputs), of.gpx is not None, self.only, __version__
         return Work(recording, of.stream, detector, *span, *extras)
