@@ -56,6 +56,14 @@ def test_a_hidden_sign_does_not_take_the_plate_below_it():
     assert [[vote.count for vote in one.votes] for one in tracker.finish()] == [[30], [30]]
 
 
+def test_a_sign_hidden_just_as_the_car_stops_is_still_one_sign():
+    near = Detection((200, 200, 260, 260), 0.9, "stop")
+    far, tracker = Detection((730, 355, 748, 373), 0.9, "danger"), Tracker()
+    for frame in range(100):
+        tracker.update(BLANK, frame / 10, [near] if 5 < frame < 80 else [near, far])
+    assert len(tracker.finish()) == 2
+
+
 def test_the_picture_of_a_thin_sign_leaves_its_neighbours_out():
     assert cut_out(BLANK, (100, 100, 200, 120)).shape[:2] == (29, 109)
 

@@ -19,19 +19,20 @@ FAMILY_WEIGHT = 0.2  # Within a stack, a place says much more than a family that
 OTHER_NAME_COST = 5.0
 OTHER_SHAPE_COST = 12.0
 SHAPE_NOISE = 0.2  # standard deviation of the log of width over height
+RECENT = 0.5  # seconds
 SAME_PLACE = 0.4  # intersection over union
 
 
 def match_costs(
     tracks: Sequence[Track],
     expected: Motion,
-    recent: np.ndarray,
+    interval: float,
     detections: Sequence[Detection],
     boxes: np.ndarray,
 ) -> np.ndarray:
     """The cost that each box is each track's sign; infinite where it cannot be.
 
-    `expected` stacks a guess for each track, and `recent` marks those that were just seen.
+    `expected` stacks a guess for each track; frames are `interval` seconds apart.
     """
     frame, last_boxes = tracks[0].frame, np.array([track.box for track in tracks])
     distance, volume = expected[:, None].surprise(*measure(boxes, frame))
@@ -43,13 +44,18 @@ def match_costs(
     likely &= (family_cost < OTHER_FAMILY_COST) | (distance + volume + shape_cost <= SURE_COST)
     # A jolt, a poor box or a misreading is believed only right where the sign just was.
     in_place = overlaps(expected.boxes(frame, last_boxes), boxes) > SAME_PLACE
-    is_new = np.array([track.sightings == 1 for track in tracks])[:, None]
-    returns = (name_cost == 0) & (is_new | (distance + volume <= NEW_SIGN_COST))
-    allowed = np.where(recent[:, None], likely | in_place, likely & returns)
+    since, sightings, confirmed = np.array(
+        [[expected.time - track.motion.time, track.sightings, track.confirmed] for track in tracks]
+    ).T[..., None]
+    recent, unbroken = since <= RECENT, since <= 1.5 * interval
+    # Else a false alarm's track, whose speed is anyone's guess, would claim boxes far and wide.
+    trusted = np.where(recent, unbroken | (confirmed > 0), unbroken & (sightings == 1))
+    likely &= trusted | (distance + volume <= NEW_SIGN_COST)
+    allowed = np.where(recent, likely | in_place, likely & (name_cost == 0))
     costs = (
         np.minimum(distance, GATE) + volume + FAMILY_WEIGHT * family_cost + name_cost + shape_cost
     )
-    costs += np.array([[0 if track.confirmed else UNCONFIRMED_COST] for track in tracks])
+    costs += UNCONFIRMED_COST * (1 - confirmed)
     return np.where(allowed, costs, np.inf)
 
 
@@ -77,12 +83,12 @@ def _log_aspects(boxes: np.ndarray) -> np.ndarray:
 def match(
     tracks: Sequence[Track],
     expected: Motion,
-    recent: np.ndarray,
+    interval: float,
     detections: Sequence[Detection],
     boxes: np.ndarray,
 ) -> list[tuple[int, int]]:
     """Pairs of a guess and a box. A track may be listed with several guesses, and uses its best."""
-    costs = match_costs(tracks, expected, recent, detections, boxes)
+    costs = match_costs(tracks, expected, interval, detections, boxes)
     _, owner = np.unique([track.number for track in tracks], return_inverse=True)
     least = np.full((owner.max() + 1, len(boxes)), np.inf)
     np.minimum.at(least, owner, costs)

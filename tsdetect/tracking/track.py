@@ -73,9 +73,14 @@ class Track:
         if is_sure or (self.name and interval >= SPARSE):
             needed = 1
         has_grown = box_size(self._scan_box) >= CONFIRM_GROWTH * box_size(self.first_box)
-        if has_grown and self.sightings > 2:
+        is_steady = self.motion.time - self.first_time <= 1.5 * interval * self.sightings
+        if has_grown and is_steady and self.sightings > 2:
             return True
         return self.scans >= needed and self.sightings * interval >= CONFIRM_AFTER
+
+    def shows_standstill(self) -> bool:
+        """A distant sign hardly moves even at speed, but a near one rests only if the car does."""
+        return bool(self.rest.box) and box_size(self.box) >= 2 * NEAR_SHARE * self.frame[0]
 
     def has_left(self, interval: float) -> bool:
         """Whether it was about to leave the picture when it was last seen."""

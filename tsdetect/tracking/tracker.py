@@ -113,6 +113,11 @@ class Tracker:
             self._confirm([t for t in self._tracks if t.scan_time == self._start])
         )
         missed = [one for one in self._tracks if one.confirmed and one.motion.time < self._time]
+        if any(track.shows_standstill() for track in owners.values()):
+            # These were lost before they could show that they, too, stay where they are.
+            for track in missed:
+                if not (track.rest.box or track.has_left(self._interval)):
+                    track.rest.box = track.box
         step.steady.extend(self._expected(missed, self._time, DRAW_FOR))
         return step
 
@@ -175,8 +180,7 @@ class Tracker:
             return {}, smooth
         tracks, motions = zip(*guesses, strict=True)
         expected = predict(motions, self._time)
-        recent = np.array([self._time - track.motion.time <= FOLLOW_FOR for track in tracks])
-        if not (pairs := match(tracks, expected, recent, detections, boxes)):
+        if not (pairs := match(tracks, expected, self._interval, detections, boxes)):
             return {}, smooth
         rows, columns = np.transpose(pairs)
         points, noises = measure(boxes, self._frame)
@@ -185,7 +189,7 @@ class Tracker:
             seen, guessed = points[columns], expected.mean[rows]
             pitch = np.median(seen[:, 1] / seen[:, 2] - guessed[:, 1] / guessed[:, 2].clip(1))
             steadied = levelled(motions, self._time, float(pitch))
-            pairs = match(tracks, steadied, recent, detections, boxes) or pairs
+            pairs = match(tracks, steadied, self._interval, detections, boxes) or pairs
             rows, columns = np.transpose(pairs)
         corrected = expected[rows].corrected(points[columns], noises[columns])
         for index, row in enumerate(rows):
