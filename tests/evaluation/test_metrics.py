@@ -21,12 +21,15 @@ def random_case(seed):
 
 def as_coco(image, box):
     size = (box[2:] - box[:2]).tolist()
-    return {"image_id": image, "category_id": 1, "bbox": [*box[:2].tolist(), *size], "area": 1600}
+    return {
+        "image_id": image,
+        "category_id": 1,
+        "bbox": [*box[:2].tolist(), *size],
+        "area": np.prod(size),
+    }
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_average_precision_agrees_with_pycocotools(seed):
-    detections, truths = random_case(seed)
+def coco_precision(detections, truths, sides=(0, 1e5)):
     boxes = [as_coco(image, box) for image, truth in enumerate(truths) for box in truth]
     coco = COCO()
     coco.dataset = {
@@ -43,11 +46,32 @@ def test_average_precision_agrees_with_pycocotools(seed):
     ]
     reference = COCOeval(coco, coco.loadRes(results), "bbox")
     # Sampling once within every step of recall turns COCO's 101 points into VOC's exact area.
-    reference.params.recThrs = (np.arange(len(boxes)) + 0.5) / len(boxes)
+    counted = sum(sides[0] ** 2 <= box["area"] <= sides[1] ** 2 for box in boxes)
+    reference.params.recThrs = (np.arange(counted) + 0.5) / counted
     reference.params.iouThrs = np.array([0.5])
+    reference.params.areaRng = [np.square(sides)]
     reference.evaluate()
     reference.accumulate()
-    expected = reference.eval["precision"][0, :, 0, 0, -1].mean()
+    return reference.eval["precision"][0, :, 0, 0, -1].mean()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_signs_of_other_sizes_count_as_in_pycocotools(seed):
+    rng, (detections, truths) = np.random.default_rng(seed), random_case(seed)
+
+    def resized(boxes):
+        return geometry.squares(geometry.centres(boxes), rng.uniform(34, 46, (len(boxes), 1)))
+
+    detections = [(resized(boxes), scores) for boxes, scores in detections]
+    truths = list(map(resized, truths))
+    ours = metrics.match_by_size(detections, truths, 38, 44).average_precision()
+    assert ours == pytest.approx(coco_precision(detections, truths, (38, 44)))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_average_precision_agrees_with_pycocotools(seed):
+    detections, truths = random_case(seed)
+    expected = coco_precision(detections, truths)
     assert metrics.match(detections, truths).average_precision() == pytest.approx(expected)
 
 

@@ -60,9 +60,40 @@ def match(
             if not (forgive_repeats and sign is not None and sign in taken):
                 rows.append((scores[i], sign is not None and sign not in taken, image))
             taken.add(sign)
+    return _outcomes(rows, [len(truth) for truth in truths])
+
+
+def match_by_size(
+    detections: Sequence[tuple[np.ndarray, np.ndarray]],
+    truths: Sequence[np.ndarray],
+    shortest: float,
+    longest: float = np.inf,
+) -> Outcomes:
+    """As `match` at overlap 0.5, for boxes whose shorter side is from `shortest` up to `longest`.
+
+    By COCO's rule, a hit on a sign of another size counts neither way, nor does a miss of one.
+    """
+
+    def counts(boxes: np.ndarray) -> np.ndarray:
+        sides = (boxes[:, 2:] - boxes[:, :2]).min(axis=1)
+        return (sides >= shortest) & (sides < longest)
+
+    rows = []
+    for image, ((boxes, scores), truth) in enumerate(zip(detections, truths, strict=True)):
+        counted, sized, fits = counts(truth), counts(boxes), geometry.overlaps(boxes, truth)
+        fits = np.where(fits >= 0.5, fits + counted, 0)
+        for i in np.argsort(-scores, kind="stable"):
+            if hit := fits[i].any():
+                sign = fits[i].argmax()
+                fits[:, sign] = 0
+            if counted[sign] if hit else sized[i]:
+                rows.append((scores[i], hit, image))
+    return _outcomes(rows, [counts(truth).sum() for truth in truths])
+
+
+def _outcomes(rows: list[tuple], truths: list[int]) -> Outcomes:
     table = np.array(sorted(rows, key=lambda row: -row[0]), float).reshape(-1, 3)
-    counts = np.array([len(truth) for truth in truths])
-    return Outcomes(table[:, 0], table[:, 1] > 0, table[:, 2].astype(int), counts)
+    return Outcomes(table[:, 0], table[:, 1] > 0, table[:, 2].astype(int), np.array(truths))
 
 
 def rank_images(scores: np.ndarray, labels: np.ndarray) -> Outcomes:

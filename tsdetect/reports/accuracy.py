@@ -1,6 +1,6 @@
 """An evaluation as a table and as precision-recall curves."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,30 +19,33 @@ PERCENTAGES = {
 }
 
 
-def table(figures: Mapping[str, Any]) -> Table:
-    rows = {**figures["families"], "mean": figures["mean"]}
-    shown = [key for key in PERCENTAGES if key in figures["mean"]]
-    caption = f"Percent. Recall and false alarms are at the threshold {figures['threshold']:g}."
-    result = Table("Family", box=None, caption=caption, pad_edge=False, padding=(0, 0, 0, 1))
+def tables(figures: Mapping[str, Any]) -> Iterator[Table | str]:
+    if figures["families"]:
+        yield _table("Family", figures["families"] | {"mean": figures["mean"]}, "mean")
+    if figures["any_sign"]:
+        yield _table("Any sign from 20 px", figures["any_sign"], "all")
+    yield f"Percent. Recall and false alarms are at the threshold {figures['threshold']:g}."
+
+
+def _table(title: str, rows: Mapping[str, Any], headline: str) -> Table:
+    shown = [key for key in PERCENTAGES if key in rows[headline]]
+    result = Table(title, box=None, pad_edge=False, padding=(0, 0, 0, 1))
     result.columns[0].overflow = "fold"
     for heading in ("Count", *(PERCENTAGES[key] for key in shown), "False\nalarms"):
         result.add_column(heading, justify="right", no_wrap=True)
     for family, row in rows.items():
         cells = ["-".join(f"{100 * x:.1f}" for x in np.atleast_1d(row[key])) for key in shown]
         counts = [str(row.get(key, "")) for key in ("count", "false_alarms")]
-        style = "bold" if row is figures["mean"] else None
+        style = "bold" if family == headline else None
         result.add_row(Text(family), counts[0], *cells, counts[1], style=style)
     return result
 
 
-def plot(
-    curves: Mapping[str, tuple[np.ndarray, np.ndarray]], figures: Mapping[str, Any], path: Path
-) -> None:
+def plot(curves: Mapping[str, tuple[np.ndarray, np.ndarray]], path: Path) -> None:
+    """Recall and precision, by what the legend calls them."""
     figure = Figure((7, 5), dpi=130, layout="constrained")
     axes = figure.subplots()
-    key, measure = ("ap50", "AP50") if "ap50" in figures["mean"] else ("image_ap", "image AP")
-    for family, (recall, precision) in curves.items():
-        label = f"{family} ({measure} {100 * figures['families'][family][key]:.1f})"
+    for label, (recall, precision) in curves.items():
         axes.step([0, *recall], [1, *precision], where="pre", label=label)
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(0, 1.02))
     axes.grid(alpha=0.3)

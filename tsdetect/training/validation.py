@@ -1,6 +1,7 @@
 """Try a new pipeline on the held-out images, calibrate it, and note what it learnt."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from msgspec import structs, to_builtins
@@ -56,4 +57,6 @@ def finish(
 def detect_with(
     pipeline: AnyPipeline, examples: Sequence[Example], config: Config, context: Context, title: str
 ) -> list[list[Detection]]:
-    return detect_all(Detector(Model((pipeline,), config.detect)), examples, context, title)
+    return detect_all(
+        Detector(Model((pipeline,), config.detect)), examples, partial(context.map, title=title)
+    )
