@@ -14,7 +14,7 @@ from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.machine import usable_cores
 from tsdetect.model import archive
 from tsdetect.model.model import Model
-from tsdetect.results import Detection, Scan, timed
+from tsdetect.results import BROAD_FAMILIES, Detection, Scan, timed
 from tsdetect.stages import boxes, geometry, kernel, matrix
 from tsdetect.stages.boxes import Found
 
@@ -140,14 +140,15 @@ class Detector:
 
 
 def _ranked(found: list[Finding], image: np.ndarray, threshold: float) -> list[Detection]:
-    """Best first, but a family taught later never displaces a likely sign of an earlier one."""
+    """Best first, but a family taught later displaces only unlikely signs and broad families."""
     limits, ranked = np.tile(image.shape[1::-1], 2), []
     for order, (families, some) in enumerate(found):
         scores = 0.5 + 0.5 * np.tanh(some.logits.astype(float) / 2)
         rows = some.boxes.clip(0, limits).tolist(), scores.tolist(), some.families
         for box, score, family in zip(*rows, strict=True):
             if score >= threshold and min(box[2] - box[0], box[3] - box[1]) >= SMALLEST_BOX:
-                rank = order if score >= 0.5 else len(found), -score
+                broad = families is not found[-1][0] and families[family] in BROAD_FAMILIES
+                rank = order if score >= 0.5 and not broad else len(found), -score
                 ranked.append((rank, Detection(tuple(box), score, families[family])))
     return [sign for _, sign in sorted(ranked, key=lambda row: row[0])]
 

@@ -9,10 +9,12 @@ import numpy as np
 
 Box = tuple[float, float, float, float]
 
+# These give any sign a family, so a family that a user teaches is narrower, and wins over them.
+BROAD_FAMILIES = ("diamond", "regulation", "information", "direction", "plate", "marker", "other")
 FAMILIES = (
     *("danger", "prohibitory", "mandatory", "priority", "yield", "stop", "no-entry"),
     *("end-of-restriction", "no-parking", "crossing"),
-    *("diamond", "regulation", "information", "direction", "plate", "marker", "other"),
+    *BROAD_FAMILIES,
 )
 STAGES = ("features", "appearance", "spatial", "boxes", "naming")
 FUNNEL = ("patches", "past_gate", "selected_words", "positive", "past_spatial", "detections")

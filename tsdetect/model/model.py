@@ -10,13 +10,14 @@ from msgspec import field
 from tsdetect.config import DetectSettings, locate
 from tsdetect.model import archive, upgrades
 from tsdetect.model.cascade import Cascade
+from tsdetect.model.deep import DeepCascade
 from tsdetect.model.paper import Paper
 from tsdetect.stages.naming import Namer
 from tsdetect.stored import Stored, expect, require
 
 KIND, SUFFIX = "model", ".npz"
 
-type AnyPipeline = Paper | Cascade
+type AnyPipeline = Paper | Cascade | DeepCascade
 
 
 class FamilyStats(Stored, frozen=True):

@@ -1,0 +1,135 @@
+"""The deep cascade: learnt features, gate, appearance filter, votes, spatial verifier, refiner."""
+
+from functools import partial
+from math import ceil
+from typing import NamedTuple, get_args
+
+import numpy as np
+
+from tsdetect.config import DetectSettings, VerifierName
+from tsdetect.model.explanation import Explanation, explain_words
+from tsdetect.model.pipeline import Pipeline
+from tsdetect.results import Scan, timed
+from tsdetect.stages import boxes
+from tsdetect.stages.appearance import Appearance, Patches
+from tsdetect.stages.boxes import Found
+from tsdetect.stages.deep.features import LearntFeatures, Level
+from tsdetect.stages.deep.refiner import DeepRefiner
+from tsdetect.stages.deep.votes import MEASURES, RectangleVotes, measure
+from tsdetect.stages.pyramid import Part
+from tsdetect.stages.verifiers import Verifiers
+from tsdetect.stored import Stored, expect, require
+
+PATCHES_PER = 19_000  # What the limits in the settings are for: a 720p frame.
+MOST_BATCHES = 5
+SHARED_ROWS = 64  # Of the finest level, by each half: enough for the signs that it answers for.
+
+
+class Ranking(Stored, frozen=True):
+    """A candidate's log-odds from its measures, under one verifier."""
+
+    weights: np.ndarray
+    bias: float
+    floor: float = -1e9  # What a candidate needs to reach the refiner.
+    blend: tuple[float, float, float] = (1, 0, 0)  # Of the refiner's log-odds, these, and one.
+
+
+class Proposals(NamedTuple):
+    """Boxes and log-odds, best first; the patches that voted, and the rank of each one's box."""
+
+    boxes: np.ndarray
+    logits: np.ndarray
+    patches: Patches
+    ranks: np.ndarray
+
+
+class DeepProposer(Stored, frozen=True):
+    """The paper's two stages, which all families share."""
+
+    appearance: Appearance
+    votes: RectangleVotes
+    verifiers: Verifiers
+    rankings: dict[str, Ranking]
+
+    def __call__(
+        self,
+        squares: np.ndarray,
+        descriptors: np.ndarray,
+        frame_height: int,
+        verifier: VerifierName,
+        scan: Scan,
+    ) -> Proposals:
+        with timed(scan.latency_ms, "appearance"):
+            points = self.appearance.vocabulary.project(descriptors)
+            patches, selected = self.appearance.filter(squares, points)
+            scan.count(past_gate=len(points), selected_words=selected, positive=len(patches.scores))
+        if not len(patches.scores):
+            return Proposals(patches.boxes, patches.scores, patches, patches.words)
+        with timed(scan.latency_ms, "spatial"):
+            candidates, ranking = self.votes(patches), self.rankings[verifier]
+            measures = measure(verifier, self.verifiers, patches, candidates, frame_height)
+            logits = (measures * ranking.weights).sum(axis=1) + ranking.bias
+            order = np.argsort(-logits)
+            best, ranks = order[: (logits >= ranking.floor).sum()], order.argsort()
+        return Proposals(candidates.boxes[best], logits[best], patches, ranks[candidates.groups])
+
+
+class DeepCascade(Pipeline, frozen=True, tag="deep"):
+    """`looks` has, for each selected word, the mean of its patches; `usage` is (family, word)."""
+
+    families: tuple[str, ...]
+    features: LearntFeatures
+    proposer: DeepProposer
+    refiner: DeepRefiner
+    looks: np.ndarray
+    usage: np.ndarray
+
+    def part(self, height: int, width: int, zoom: float, turn: int | None) -> Part:
+        shared = round(SHARED_ROWS * zoom / 2)
+        if turn is None or height < 8 * shared:
+            return Part(zoom)
+        halves = slice(0, height // 2 + shared), slice(height // 2 - shared - shared // 2, None)
+        return Part(zoom, rows=halves[turn % 2])
+
+    def find(
+        self,
+        image: np.ndarray,
+        levels: list[Level],
+        part: Part,
+        settings: DetectSettings,
+        scan: Scan,
+    ) -> Found:
+        size = max(self.features.count(levels) / PATCHES_PER, 0.5)
+        with timed(scan.latency_ms, "features"):
+            most = ceil(size * settings.most_patches) if settings.gate else None
+            squares, descriptors = self.features.describe(levels, most)
+        proposals = self.proposer(squares, descriptors, len(image), settings.verifier, scan)
+        with timed(scan.latency_ms, "boxes"):
+            batch, refine = ceil(size * settings.most_candidates), partial(self.refiner, image)
+            found, examined = boxes.in_batches(refine, proposals.boxes, batch, MOST_BATCHES * batch)
+            scan.note(proposals.patches.boxes, proposals.patches.words, proposals.ranks < examined)
+            refined, proposed, offset = self.proposer.rankings[settings.verifier].blend
+            logits = refined * found.logits + proposed * proposals.logits[:examined] + offset
+        return found._replace(logits=logits)
+
+    def follow(self, image: np.ndarray, boxes: np.ndarray) -> Found:
+        return self.calibrated(self.refiner(image, boxes))
+
+    def explain(self, family: str) -> Explanation:
+        usage = self.usage[self.families.index(family)]
+        return explain_words(
+            usage, self.proposer.verifiers, lambda word: self.looks[word, ..., ::-1]
+        )
+
+    def check(self) -> None:
+        stages = self.proposer
+        words, size = stages.appearance.check(1, self.features.check())
+        expect("vote weights", stages.votes.weights, (words, 4, size))
+        expect("vote biases", stages.votes.biases, (words, 4))
+        stages.verifiers.check(words)
+        require(set(stages.rankings) == set(get_args(VerifierName)), "a verifier has no ranking")
+        for ranking in stages.rankings.values():
+            expect("ranking weights", ranking.weights, (MEASURES,))
+        self.refiner.check(len(self.families))
+        expect("the words' looks", self.looks, (words, None, None, 3), np.uint8)
+        expect("the words' usage", self.usage, (len(self.families), words))

@@ -1,0 +1,1 @@
+"""The stages of the deep cascade that the SIFT cascade lacks."""

@@ -1,0 +1,138 @@
+"""The inner loop of an integer convolution, as vector code for the processor at hand.
+
+numba cannot be coaxed into the instruction that multiplies four bytes and sums them, so it is
+written here in LLVM's terms. Weights stay within 63, where AVX2's 16-bit sums cannot saturate, so
+every processor gets the same sums.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic
+
+LARGEST_WEIGHT = 63
+LANES = 16  # Output channels in one vector.
+
+_FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+_WIDE = "+avx512bw" in _FEATURES
+PIXELS = 8 if _WIDE else 4  # Summed at a time: as many as the registers hold.
+MOST_VECTORS = 2 if _WIDE else 1
+
+_BYTE, _SHORT, _INT, _FLOAT = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
+_SUMS, _FLOATS = ir.VectorType(_INT, LANES), ir.VectorType(_FLOAT, LANES)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _shuffle(builder: Any, first: Any, lanes: Any, second: Any = None) -> Any:
+    mask = ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes))
+    return builder.shuffle_vector(first, second or first, mask)
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, 1)(None), value, _INT(0))
+    return _shuffle(builder, one, LANES * [0])
+
+
+def _add_products(builder: Any, sums: Any, pixels: Any, weights: Any) -> Any:
+    """To each lane of `sums`, the product of four unsigned bytes with four signed ones."""
+    count = sums.type.count
+    if "+avx2" not in _FEATURES:
+        narrow, wide = ir.VectorType(_BYTE, 4 * count), ir.VectorType(_INT, 4 * count)
+        products = builder.mul(
+            builder.zext(builder.bitcast(pixels, narrow), wide),
+            builder.sext(builder.bitcast(weights, narrow), wide),
+        )
+        for k in range(4):
+            sums = builder.add(sums, _shuffle(builder, products, range(k, 4 * count, 4)))
+        return sums
+    if count == LANES and not _WIDE:
+        low, high = (
+            _add_products(builder, *(_shuffle(builder, v, half) for v in (sums, pixels, weights)))
+            for half in (range(LANES // 2), range(LANES // 2, LANES))
+        )
+        return _shuffle(builder, low, range(LANES), high)
+    pair = [builder.bitcast(v, ir.VectorType(_BYTE, 4 * count)) for v in (pixels, weights)]
+    if ("+avx512vnni" if _WIDE else "+avxvnni") in _FEATURES:
+        return _call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * count}", sums.type, sums, *pair)
+    first, second = ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512")
+    if not _WIDE:
+        first, second = ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+    shorts = ir.VectorType(_SHORT, 2 * count)
+    halves = _call(builder, f"llvm.x86.{first}", shorts, *pair)
+    ones = shorts(2 * count * [1])
+    return builder.add(sums, _call(builder, f"llvm.x86.{second}", sums.type, halves, ones))
+
+
+@intrinsic(prefer_literal=True)
+def convolve_tile(_: Any, vectors: Any, places: Any, first: Any, channel: Any, job: Any) -> Any:
+    """PIXELS outputs from `first` on, of `vectors` times LANES channels from `channel` on.
+
+    `places` is (pixel, 3): each output's offset in the source, the skipped map and the output.
+    `job` is as `integer_network._convolve` builds it. Bytes are rounded and clipped.
+    """
+    if not isinstance(vectors, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def array(kind: Any, value: Any) -> Any:
+            return context.make_array(kind)(context, builder, value)
+
+        def at(data: Any, kind: Any, *offsets: Any) -> Any:
+            for offset in offsets:
+                data = builder.gep(data, [number(offset) if isinstance(offset, int) else offset])
+            return builder.bitcast(data, kind.as_pointer())
+
+        def load(data: Any, kind: Any, *offsets: Any) -> Any:
+            return builder.load(at(data, kind, *offsets), align=1)
+
+        _, table, start, lane, parts = arguments
+        number = start.type
+        *parts, row_step, skip_gain = cgutils.unpack_tuple(builder, parts)
+        arrays = [array(kind, part) for kind, part in zip(job, parts, strict=False)]
+        source, weights, gains, biases, skip, out = (one.data for one in arrays)
+        _, rows, quads, _ = cgutils.unpack_tuple(builder, arrays[1].shape)
+        table = builder.gep(array(places, table).data, [builder.mul(start, number(3))])
+        block = builder.mul(builder.mul(rows, quads), number(4))
+        tile = [(p, v) for v in range(vectors.literal_value) for p in range(PIXELS)]
+        sums = {key: cgutils.alloca_once_value(builder, _SUMS(None)) for key in tile}
+        corners = [load(table, number, 3 * p) for p in range(PIXELS)]
+        filters = {
+            v: builder.gep(weights, [builder.mul(builder.add(lane, number(v * LANES)), block)])
+            for _, v in tile
+        }
+        with cgutils.for_range(builder, rows) as row:
+            line = builder.gep(source, [builder.mul(row.index, row_step)])
+            lines = [builder.gep(line, [corner]) for corner in corners]
+            with cgutils.for_range(builder, quads) as quad:
+                along = builder.mul(quad.index, number(4))
+                done = builder.add(builder.mul(row.index, quads), quad.index)
+                done = builder.mul(done, number(4 * LANES))
+                taps = {v: load(data, _SUMS, done) for v, data in filters.items()}
+                pixels = [_spread(builder, load(one, _INT, along)) for one in lines]
+                for (p, v), total in sums.items():
+                    more = _add_products(builder, builder.load(total), pixels[p], taps[v])
+                    builder.store(more, total)
+        octets = ir.VectorType(_BYTE, LANES)
+        for (p, v), total in sums.items():
+            own = lane, v * LANES
+            value = builder.sitofp(builder.load(total), _FLOATS)
+            value = builder.fmul(value, load(gains, _FLOATS, *own))
+            value = builder.fadd(value, load(biases, _FLOATS, *own))
+            skipped = load(skip, octets, load(table, number, 3 * p + 1), *own)
+            skipped = builder.fmul(builder.uitofp(skipped, _FLOATS), _spread(builder, skip_gain))
+            value = builder.fadd(value, skipped)
+            if job[5].dtype == types.uint8:
+                value = builder.fadd(value, _FLOATS(LANES * [0.5]))
+                for test, limit in ((">", _FLOATS(LANES * [0.0])), ("<", _FLOATS(LANES * [255.0]))):
+                    value = builder.select(builder.fcmp_ordered(test, value, limit), value, limit)
+                value = builder.trunc(builder.fptosi(value, _SUMS), octets)
+            builder.store(value, at(out, value.type, load(table, number, 3 * p + 2), *own), align=1)
+
+    return types.void(vectors, places, types.intp, types.intp, job), emit

@@ -1,0 +1,195 @@
+"""A convolutional network on bytes.
+
+Maps are uint8 (n, height, width, channels), and all but the input have a border of one zero. With
+S the integer sum of weights times inputs, an output is
+
+    clip(round(gain * S + bias + skip_gain * skipped), 0, 255),
+
+so the clipping is the ReLU. The outputs of a layer that is `real` stay floats.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from tsdetect.stages.deep.byte_products import (
+    LANES,
+    LARGEST_WEIGHT,
+    MOST_VECTORS,
+    PIXELS,
+    convolve_tile,
+)
+from tsdetect.stages.kernel import kernel
+from tsdetect.stored import Stored, expect, require
+
+CACHE_LINE = 64
+
+type Shape = tuple[int, int, int]  # Of a map, without its border.
+
+
+class Convolution(Stored, frozen=True):
+    """Reads map `source`, where 0 is the input and layer i makes map i + 1. Adds map `skip`,
+    doubled in size if it is smaller. `weights` is int8 (out, size, size, in)."""
+
+    weights: np.ndarray
+    gains: np.ndarray
+    biases: np.ndarray
+    source: int
+    stride: int = 1
+    padding: int = 0
+    skip: int | None = None
+    skip_gain: float = 0.0
+    pooled: bool = False  # By the largest of 2 x 2.
+    real: bool = False
+
+    def check(self, shapes: Sequence[Shape]) -> Shape:
+        """The shape of its output, if it fits maps of these `shapes`."""
+        require(0 <= self.source < len(shapes), "a layer reads a map that is not there")
+        *sides, depth = shapes[self.source]
+        count, size, _, _ = expect("filters", self.weights, (None, None, None, depth), np.int8)
+        require(self.weights.shape[2] == size and count and size, "filters must be square")
+        require(np.abs(self.weights.astype(int)).max() <= LARGEST_WEIGHT, "a weight is too large")
+        expect("gains", self.gains, (count,))
+        expect("biases", self.biases, (count,))
+        require(
+            self.stride > 0 and 0 <= self.padding <= (self.source > 0), "a bad stride or padding"
+        )
+        require(not self.pooled if self.real else count % LANES == 0, "a map of a bad depth")
+        rows, columns = ((side + 2 * self.padding - size) // self.stride + 1 for side in sides)
+        if self.skip is not None:
+            require(0 < self.skip < len(shapes), "a layer adds a map that is not there")
+            fitting = (rows, columns, count), (-(-rows // 2), -(-columns // 2), count)
+            require(shapes[self.skip] in fitting, "a layer adds a map of another shape")
+        require(min(rows, columns) > self.pooled, "a layer is larger than its input")
+        return rows >> self.pooled, columns >> self.pooled, count
+
+    def __call__(self, maps: Sequence[np.ndarray]) -> np.ndarray:
+        source, skip = maps[self.source], maps[self.source if self.skip is None else self.skip]
+        inset = (self.source > 0) - self.padding
+        size, border = self.weights.shape[1], int(not self.real)
+        rows, columns = ((side - 2 * inset - size) // self.stride + 1 for side in source.shape[1:3])
+        shape = len(source), rows + 2 * border, columns + 2 * border, len(self._gains)
+        out = np.zeros(shape, np.float32 if self.real else np.uint8)
+        if self.skip is None:
+            skip = self._nothing
+        elif (2 * (skip.shape[1] - 2) < rows) or (2 * (skip.shape[2] - 2) < columns):
+            raise ValueError(f"a map of {skip.shape} cannot be added to one of {shape}")
+        places = _places(source.shape, skip.shape, shape, inset, self.stride, border)
+        _convolve(source, *self._filters, skip, out, self.skip_gain, places)
+        return _pool(out) if self.pooled else out[..., : len(self.weights)]
+
+    @cached_property
+    def _gains(self) -> np.ndarray:
+        return np.pad(self.gains, (0, -len(self.gains) % LANES))
+
+    @cached_property
+    def _nothing(self) -> np.ndarray:
+        return np.zeros((1, 1, 1, len(self._gains)), np.uint8)
+
+    @cached_property
+    def _filters(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Weights as (vector, row, four inputs, lane and those four), with gains and biases."""
+        count, size = self.weights.shape[:2]
+        runs, spare = self.weights.reshape(count, size, -1), -count % LANES
+        runs = np.pad(runs, ((0, spare), (0, 0), (0, -runs.shape[2] % 4)))
+        runs = runs.reshape(len(runs) // LANES, LANES, size, -1, 4).transpose(0, 2, 3, 1, 4)
+        # A vector that straddles two cache lines takes two loads.
+        memory = np.empty(runs.size + CACHE_LINE, np.int8)
+        packed = memory[-memory.ctypes.data % CACHE_LINE :][: runs.size]
+        packed[:] = runs.ravel()
+        return packed.reshape(*runs.shape[:3], -1), self._gains, np.pad(self.biases, (0, spare))
+
+
+class IntegerNetwork(Stored, frozen=True):
+    layers: tuple[Convolution, ...]
+
+    def check(self, shape: Shape, real: bool) -> Shape:
+        """The shape of the last map, if inputs of this `shape` fit and only it is `real`."""
+        kinds = [layer.real for layer in self.layers]
+        require(kinds and kinds[-1] == real and not any(kinds[:-1]), "floats in the wrong layer")
+        shapes = [shape]
+        for layer in self.layers:
+            shapes.append(layer.check(shapes))
+        return shapes[-1]
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        return self.maps(images)[-1]
+
+    def maps(self, images: np.ndarray) -> list[np.ndarray]:
+        """The input, and what each layer makes."""
+        _, size, _, depth = self.layers[0].weights.shape
+        if size * depth % 4:  # Inputs are read four at a time, which may reach past the last.
+            images = np.append(images, np.zeros(3, np.uint8))[:-3].reshape(images.shape)
+        maps = [np.ascontiguousarray(images)]
+        for layer in self.layers:
+            maps.append(layer(maps))
+        return maps
+
+
+@kernel
+def _places(
+    source: tuple, skip: tuple, out: tuple, inset: int, stride: int, border: int
+) -> np.ndarray:
+    """For each output pixel, its offset in the three maps. The last fills up the last tile."""
+    rows, columns = out[1] - 2 * border, out[2] - 2 * border
+    count, halved, skipping = (
+        out[0] * rows * columns,
+        int(skip[1] < out[1] or skip[2] < out[2]),
+        int(skip[1] > 1),
+    )
+    places = np.empty((-(-count // PIXELS) * PIXELS, 3), np.intp)
+    for n in range(out[0]):
+        for y in range(rows):
+            line = places[(n * rows + y) * columns :]
+            read = (n * source[1] + y * stride + inset) * source[2] + inset
+            added = (n * skip[1] + (y >> halved) + 1) * skip[2] + 1
+            written = (n * out[1] + y + border) * out[2] + border
+            for x in range(columns):
+                line[x, 0] = (read + x * stride) * source[3]
+                line[x, 1] = (added + (x >> halved)) * skip[3] * skipping
+                line[x, 2] = (written + x) * out[3]
+    for i in range(count, len(places)):
+        for k in range(3):
+            places[i, k] = places[count - 1, k]
+    return places
+
+
+@kernel
+def _convolve(
+    source: np.ndarray,
+    weights: np.ndarray,
+    gains: np.ndarray,
+    biases: np.ndarray,
+    skip: np.ndarray,
+    out: np.ndarray,
+    skip_gain: float,
+    places: np.ndarray,
+) -> None:
+    row_step = source.shape[2] * source.shape[3]
+    job = source, weights, gains, biases, skip, out, row_step, np.float32(skip_gain)
+    paired = len(gains) - len(gains) % (MOST_VECTORS * LANES)
+    for first in range(0, len(places), PIXELS):
+        for channel in range(0, paired, MOST_VECTORS * LANES):
+            convolve_tile(MOST_VECTORS, places, first, channel, job)  # type: ignore[call-arg]
+        if paired < len(gains):
+            convolve_tile(1, places, first, paired, job)  # type: ignore[call-arg]
+
+
+@kernel
+def _pool(maps: np.ndarray) -> np.ndarray:
+    count, height, width, depth = maps.shape
+    out = np.zeros((count, height // 2 + 1, width // 2 + 1, depth), np.uint8)
+    taller = np.empty(width * depth, np.uint8)
+    for n in range(count):
+        for y in range(1, out.shape[1] - 1):
+            upper, lower = maps[n, 2 * y - 1].reshape(-1), maps[n, 2 * y].reshape(-1)
+            for i in range(len(taller)):
+                taller[i] = max(upper[i], lower[i])
+            for i in range(len(taller) - depth):
+                upper[i] = max(taller[i], taller[np.uint64(i + depth)])
+            for x in range(1, out.shape[2] - 1):
+                cell, start = out[n, y, x], np.uint64((2 * x - 1) * depth)
+                for c in range(np.uint64(depth)):
+                    cell[c] = upper[start + c]
+    return out
