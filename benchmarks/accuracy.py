@@ -1,4 +1,4 @@
-"""Accuracy beyond `tsdetect evaluate`: damaged frames, another camera, names and the clips.
+"""Accuracy beyond `tsdetect evaluate`: damaged frames, another camera, and names.
 
 Usage: python -m benchmarks.accuracy DATA [--model MODEL] [ROW ...]
 """
@@ -11,15 +11,17 @@ from pathlib import Path
 import numpy as np
 from msgspec import structs
 
-from recipes.default import BELGIUM
-from tsdetect import Detector, detect_video
+from tsdetect import Detector
 from tsdetect.datasets.dataset import read_dataset
 from tsdetect.evaluation.evaluation import detect_all, evaluate
 from tsdetect.stages import geometry
-from tsdetect.training.context import Context
 from tsdetect.training.synthesis.damage import through_h264
 
 HEADLINE = ("danger", "prohibitory", "mandatory")
+
+# Class C may also hold no-entry signs, but in these frames all of it is red rings.
+BELGIUM = {"A": "danger", "B": "yield", "C": "prohibitory", "D": "mandatory", "E": "no-parking"}
+BELGIUM |= {"F": "none"}
 
 
 def gain(blue: float, green: float, red: float) -> Callable[[np.ndarray], np.ndarray]:
@@ -38,7 +40,7 @@ DAMAGE = {
 
 def show(title, detector, examples, families=HEADLINE, alter=lambda image: image, **changes):
     detector = Detector(detector.model, structs.replace(detector.settings, naming=False, **changes))
-    results = evaluate(detect_all(detector, examples, Context(), alter=alter), examples, families)
+    results = evaluate(detect_all(detector, examples, alter=alter), examples, families)
     figures = {family: 100 * result.voc.average_precision() for family, result in results.items()}
     parts = ", ".join(f"{family} {figure:.1f}" for family, figure in figures.items())
     print(f"{title}: mean AP50 {np.mean([*figures.values()]):.1f} ({parts})", flush=True)
@@ -63,7 +65,7 @@ def belgium(detector, data):
 
 def names(detector, data):
     examples, right, wrong, detected = read_dataset(data / "gtsdb/test", boxes=True), 0, 0, 0
-    for example, found in zip(examples, detect_all(detector, examples, Context()), strict=True):
+    for example, found in zip(examples, detect_all(detector, examples), strict=True):
         for sign in found:
             fits = geometry.overlaps(np.array([sign.box]), example.boxes)[0]
             if sign.score >= detector.settings.threshold and fits.max(initial=0) >= 0.5:
@@ -74,19 +76,7 @@ def names(detector, data):
     print(f"names: {named} of {detected} detected signs ({named / detected:.1%}), {wrong} wrong")
 
 
-def clips(detector, data):
-    for clip in sorted((data / "clips").glob("*.mp4")):
-        frames = [frame.detections for frame in detect_video(clip, detector)]
-        print(f"{clip.name}: detections in {sum(map(bool, frames))} of {len(frames)} frames")
-        tracks = {}
-        for index, signs in enumerate(frames):
-            for sign in signs:
-                tracks.setdefault((sign.track, sign.family), []).append(index)
-        for (track, family), seen in tracks.items():
-            print(f"  {family} (track {track}): {len(seen)} frames in {seen[0]}-{seen[-1]}")
-
-
-ROWS = {row.__name__: row for row in (damage, limits, belgium, names, clips)}
+ROWS = {row.__name__: row for row in (damage, limits, belgium, names)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -90,7 +90,9 @@ class Inputs:
         folder = self.folder / f"{number}-{suffix}"
         folder.mkdir(exist_ok=True)
         for index in range(number):
-            (folder / f"{index:05d}.{suffix}").write_bytes(contents[index % len(contents)])
+            # Identical files are read once, so each ends in an empty MP4 box that numbers it.
+            mark = b"\0\0\0\x10free%08d" % index
+            (folder / f"{index:05d}.{suffix}").write_bytes(contents[index % len(contents)] + mark)
         return folder
 
     def _images(self, height: int):

@@ -1,117 +1,119 @@
-"""Rebuild the `default` model from all the training data.
+"""Rebuild the `default` model. Run it again after an interruption, and it resumes.
 
-python recipes/default.py ../shared/data --out models/default.npz
+python -m recipes.default DATA --out models/default.npz
 """
 
-from collections import defaultdict
+import shutil
+from concurrent.futures import Executor, ProcessPoolExecutor
 from copy import replace
+from functools import partial
+from math import ceil
 from pathlib import Path
 from typing import Annotated
 
+import torch
 import typer
 
+from recipes.names import learn_names
+from recipes.scenes import prepare
 from tsdetect.cli.options import progress
 from tsdetect.cli.process import claim_process
-from tsdetect.config import load_config
-from tsdetect.datasets.dataset import Annotation, Example, describe, read_dataset
-from tsdetect.datasets.labels import read_boxes
-from tsdetect.datasets.pictograms import load_catalogue
+from tsdetect.config import DetectSettings
+from tsdetect.model import archive
+from tsdetect.model.deep import DeepProposer
 from tsdetect.model.model import Model
-from tsdetect.results import FAMILIES
-from tsdetect.stages.naming import Namer
-from tsdetect.training.context import Context, open_context
-from tsdetect.training.gathering import Extras
-from tsdetect.training.naming.examples import read_crops
-from tsdetect.training.naming.naming import NamerSettings, learn_namer
-from tsdetect.training.pipeline import train
-from tsdetect.video.images import find_images, read_image
+from tsdetect.stages.deep.features import LearntFeatures
+from tsdetect.stages.deep.refiner import DeepRefiner
+from tsdetect.training.context import Context
+from tsdetect.training.deep import pipeline, proposing, scenes
+from tsdetect.training.deep.finishing import finish
+from tsdetect.training.deep.fitting import SAVE_EVERY
+from tsdetect.training.deep.pipeline import Corpus, Cycle
+from tsdetect.training.deep.refining import PRETRAINED
+from tsdetect.training.deep.scenes import Scene
 
-HERE = Path(__file__).parent
-# Class C may also hold no-entry signs, but in these frames all of it is red rings.
-BELGIUM = {"A": "danger", "B": "yield", "C": "prohibitory", "D": "mandatory", "E": "no-parking"}
-BELGIUM |= {"F": "none"}
-ROADSIGNS = {"crosswalk": "crossing", "speedlimit": "prohibitory", "trafficlight": "none"}
-COMMON = 3  # How many times more often a named drawing is rendered than a rare one.
-
-
-def read_scenes(data: Path, belgium: bool) -> dict[str, list[Example]]:
-    """The sets whose frames serve as background too, with their unboxed signs filled in."""
-    extra = defaultdict(list)
-    for image, family, box in read_boxes(HERE / "unboxed-signs.txt"):
-        extra[data / image.relative_to(HERE)].append(Annotation(box, family))
-
-    def complete(example: Example) -> Example:
-        signs = (*example.signs, *extra[example.path])
-        return Example(example.path, tuple(sorted({s.family for s in signs} & {*FAMILIES})), signs)
-
-    sets = {
-        "gtsdb/train": read_dataset(data / "gtsdb/train", boxes=True),
-        "backgrounds": read_dataset(data / "backgrounds", unlabelled=True),
-    }
-    if belgium:
-        sets["belgium"] = read_dataset(data / "belgium", True, BELGIUM)
-    return {name: [complete(example) for example in examples] for name, examples in sets.items()}
+# The second cycle is for small signs in shadow and in poor video, which the first leaves weak.
+CYCLES = Cycle(36_000, 6e-3), Cycle(15_000, 2.5e-3, {"gtsdb": 2, "compressed": 2.5}, dimmed=0.12)
+REFINER_STEPS = 17_000
+PIXELS = "scenes.bin"
+SHARES = {"bdd": 1.0, "gtsdb": 1.3, "compressed": 0.7, "backgrounds": 3.0, "roadsigns": 0.5}
+SHARES |= {"rendered": 0.25}
+SETTINGS = DetectSettings(threshold=0.5, most_patches=proposing.MOST_PATCHES, most_candidates=32)
+SOURCES = (
+    "GTSDB's training frames, JAAD frames and Road Sign Detection",
+    "Mapillary's pictograms, rendered",
+    f"ImageNet, through the weights timm/{PRETRAINED}",
+    "GTSRB's training crops, for names",
+)
+NOT_COMMERCIAL = ("BDD100K, TT100K and LISA, which are not for commercial use",)
 
 
-def whole_signs(example: Example) -> Example:
-    """Without the signs that the photo's edge cuts, or that are too small to recognise."""
-    height, width = read_image(example.path).shape[:2]
-
-    def whole(left: float, top: float, right: float, bottom: float) -> bool:
-        return min(left, top, width - right, height - bottom) > 1 and bottom - top >= 15
-
-    return replace(example, signs=tuple(sign for sign in example.signs if whole(*sign.box)))
-
-
-def learn_detector(data: Path, belgium: bool, context: Context) -> Model:
-    scenes, catalogue = read_scenes(data, belgium), load_catalogue()
-    photos = [whole_signs(e) for e in read_dataset(data / "roadsigns", True, ROADSIGNS)]
-    drawings = {
-        family: files
-        + (COMMON - 1) * [f for f in files if f.stem in catalogue.families[family].named]
-        for family, files in catalogue.files(data / "pictograms").items()
-    }
-    # The namer knows the green bus stop as a disc to leave unnamed; to the detector it is a decoy.
-    bus_stop = data / "pictograms" / "information--bus-stop--g1.svg"
-    drawings["mandatory"].remove(bus_stop)
-    yellow = {family: drawings[family][0] for family in ("danger", "prohibitory", "yield")}
-    extras = Extras(drawings, [*catalogue.outsiders(data / "pictograms"), bus_stop], photos, yellow)
-    examples = [example for some in scenes.values() for example in some]
-    model = train(examples, load_config(HERE / "default.yaml"), context, extras)
-    sources = [
-        describe(data / name, some) for name, some in (scenes | {"roadsigns": photos}).items()
-    ]
-    return replace(model, trained_on=(*sources, "Mapillary pictograms, rendered"))
+def learn_detector(
+    data: Path, commercial: bool, effort: float, context: Context, pool: Executor
+) -> Model:
+    """The refiner learns from the candidates of half-trained features, so that it has a core of
+    its own while they finish."""
+    index = prepare(data, commercial, context.cache / PIXELS, context)
+    corpus, held_out = split(index, context.cache)
+    unit = 2 * SAVE_EVERY  # The draft must end on a checkpoint.
+    cycles = [cycle._replace(steps=unit * ceil(effort * cycle.steps / unit)) for cycle in CYCLES]
+    halfway = partial(pipeline.learn_features, corpus, cycles[:1], context, cycles[0].steps // 2)
+    draft = context.cached("draft", [corpus.digest, cycles[0]], LearntFeatures, halfway)
+    refining = pool.submit(learn_refiner, index, draft, effort, context.cache)
+    features = pipeline.learn_features(corpus, cycles, context)
+    training, proposer = propose(corpus, features, context)
+    described = [proposing.describe(features, scene) for scene in held_out]
+    return finish(features, proposer, refining.result(), training, described, SETTINGS)
 
 
-def learn_names(data: Path, context: Context) -> Namer:
-    frames = find_images(data / "backgrounds") + find_images(data / "gtsdb/train")[::4]
-    crops, bars = read_crops(data / "gtsrb/train"), context.progress or progress(quiet=True)
-    task = bars.add_task("Naming")
-    return learn_namer(
-        crops,
-        data / "pictograms",
-        map(read_image, frames),
-        progress=lambda done, total: bars.update(task, completed=done, total=total),
-    )
+def learn_refiner(
+    index: list[Scene], draft: LearntFeatures, effort: float, cache: Path
+) -> DeepRefiner:
+    claim_core()
+    corpus, context = split(index, cache)[0], Context(threads=1, cache=cache)
+    frames, proposer = propose(corpus, draft, context)
+    return pipeline.learn_refiner(corpus, frames, proposer, round(effort * REFINER_STEPS), context)
+
+
+def propose(
+    corpus: Corpus, features: LearntFeatures, context: Context
+) -> tuple[list[proposing.Described], DeepProposer]:
+    frames = list(context.map(partial(proposing.describe, features), corpus.scenes, "Describing"))
+    learn = partial(proposing.learn_proposer, frames, context)
+    return frames, context.cached("proposer", [corpus.digest, features], DeepProposer, learn)
+
+
+def split(index: list[Scene], cache: Path) -> tuple[Corpus, list[Scene]]:
+    everything = scenes.mapped(index, cache / PIXELS)
+    parts = [[s for s in everything if s.source.endswith("*") == held] for held in (False, True)]
+    return Corpus(parts[0], SHARES, archive.digest([index, SHARES])), parts[1]
+
+
+def claim_core() -> None:
+    claim_process()
+    torch.set_num_threads(1)
 
 
 def main(
-    data: Annotated[Path, typer.Argument(help="The folder that holds gtsdb, gtsrb and the rest.")],
+    data: Annotated[Path, typer.Argument(help="The folder that holds bdd, gtsdb and the rest.")],
     out: Annotated[Path, typer.Option()],
-    belgium: Annotated[bool, typer.Option(help="Leave it out to test on another camera.")] = True,
-    naming: bool = True,
+    commercial: Annotated[
+        bool, typer.Option("--commercial", help="Leave out BDD100K, TT100K and LISA.")
+    ] = False,
+    effort: Annotated[float, typer.Option(min=0.001, help="Times the usual steps.")] = 1.0,
+    keep: Annotated[bool, typer.Option("--keep", help="Keep OUT.cache at the end.")] = False,
 ) -> None:
-    claim_process()
-    with open_context(0, None, out.with_name(f"{out.name}.cache"), progress()) as context:
-        model = learn_detector(data, belgium, context)
-        if naming:
-            namer = context.cached(
-                "namer", [NamerSettings()], Namer, lambda: learn_names(data, context)
-            )
-            sources = (*model.trained_on, "gtsrb/train, for names")
-            model = replace(model, namer=namer, trained_on=sources)
-        model.save(out)
+    claim_core()
+    cache = out.with_name(f"{out.name}.cache")
+    cache.mkdir(parents=True, exist_ok=True)
+    with ProcessPoolExecutor(1) as pool, progress() as bars:
+        naming = pool.submit(learn_names, data, effort, cache)
+        model = learn_detector(data, commercial, effort, Context(cache=cache, progress=bars), pool)
+        sources = SOURCES + (() if commercial else NOT_COMMERCIAL)
+        record = {"commercial": commercial, "effort": effort}
+        replace(model, namer=naming.result(), trained_on=sources, training=record).save(out)
+    if not keep:
+        shutil.rmtree(cache)
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def shipped(name: str | Path, test: Sequence[Example], context: Context) -> None
         for gate, verifier in choices:
             settings = structs.replace(model.settings, gate=gate, verifier=verifier, naming=False)
             detector = Detector(model, settings)
-            results = measure(detector, test, context)
+            results, _ = measure(detector, test, context.map)
             families = [result.voc for result in results.values() if result.voc]
             label = f"+ gate, verifier `{verifier}`" if gate else "Self-trained boxes, no gate"
             change = gain(families, plain) if plain else "-"

@@ -1,0 +1,1 @@
+"""Learning the convolutional pipeline. Only this package imports PyTorch."""
