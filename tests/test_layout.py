@@ -11,8 +11,9 @@ PACKAGE = Path(__file__).parents[1] / "tsdetect"
 # Each may import only those before it. The empty name is the package's own `__init__`.
 LAYERS = [
     *("version", "errors", "stored", "config", "results", "machine", "parallel"),
-    *("stages", "scoring", "model", "detector", "video", "tracking", "loop", "", "geo", "survey"),
-    *("reports", "runs", "live", "profiling", "datasets", "evaluation", "training"),
+    *("stages", "scoring", "model", "detector", "video", "tracking", "loop", "geo", "placing"),
+    *("survey", "reports", "runs", "review", "live", "", "profiling", "datasets", "evaluation"),
+    "training",
     *("cli", "__main__"),
 ]
 MOST_MODULES = 20

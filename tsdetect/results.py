@@ -4,10 +4,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 Box = tuple[float, float, float, float]
+Unit = Literal["km/h", "mph", "m", "ft", "t", "%"]
 
 # These give any sign a family, so a family that a user teaches is narrower, and wins over them.
 BROAD_FAMILIES = ("diamond", "regulation", "information", "direction", "plate", "marker", "other")
@@ -30,6 +32,8 @@ class Detection:
     name: str | None = None
     track: int | None = None
     name_score: float = 0.0
+    value: float | None = None
+    unit: Unit | None = None
 
 
 @dataclass(frozen=True, slots=True)

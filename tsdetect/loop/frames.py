@@ -11,6 +11,7 @@ import numpy as np
 from tsdetect.detector import Detector
 from tsdetect.parallel import ordered_map
 from tsdetect.results import Detection, Evidence, Scan, timed
+from tsdetect.tracking.events import Event
 from tsdetect.tracking.signs import Sign
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.frame import Frame
@@ -45,6 +46,7 @@ class FrameResult:
     steady: list[Detection] = field(repr=False)
     confirmed: list[Sign] = field(repr=False)
     live: bool = False
+    events: list[Event] = field(default_factory=list, repr=False)
 
     def to_json(self) -> str:
         """This frame's line of `detections.jsonl`, without the newline."""

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from tsdetect.detector import Detector
 from tsdetect.errors import TsdetectError
-from tsdetect.geo.egomotion import EgoMotionMeter
 from tsdetect.loop.frames import FrameResult, process
 from tsdetect.parallel import ordered_map
 from tsdetect.reports.labels import LabelWriter
@@ -17,9 +16,10 @@ from tsdetect.runs.folders import DATASET, PICTURES, Record
 from tsdetect.runs.recorder import Recorder, draw
 from tsdetect.runs.sources import Source
 from tsdetect.runs.work import RunOptions
+from tsdetect.survey.observing import Observer
 from tsdetect.survey.positions import time_lapse_of
 from tsdetect.survey.stored import Survey
-from tsdetect.tracking.signs import still_signs, to_jpeg
+from tsdetect.tracking.signs import to_jpeg
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.frame import Frame
 from tsdetect.video.images import read_image
@@ -41,8 +41,7 @@ class Surveyor:
         self._tracker = Tracker()
         self.has_begun = False
         self.survey = Survey(source=str(source.path), signs=[], stills=bool(source.images))
-        self._meter = EgoMotionMeter()
-        self.survey.egomotion = self._meter.steps
+        self._observer = Observer(self.survey)
 
     def run(self, folder: Path, make_way: Callable[[], None], on_progress: OnProgress) -> None:
         """`make_way` is called before the first write, once the source has given a frame."""
@@ -73,7 +72,7 @@ class Surveyor:
             )
             resources.enter_context(recorder)
             resources.callback(self._conclude, recorder, began)
-            finished: Iterator[FrameResult] = map(self._noted, chain([first], results))
+            finished: Iterator[FrameResult] = map(self._observer.add, chain([first], results))
             if options.labels:
                 labels = LabelWriter(folder / DATASET, options.labels, self._detector.families)
                 finished = self._labelled(finished, resources.enter_context(closing(labels)))
@@ -126,18 +125,6 @@ class Surveyor:
             else:
                 yield still
 
-    def _noted(self, result: FrameResult) -> FrameResult:
-        """Enter a frame in the survey, before anything is drawn on it."""
-        survey, found = self.survey, result.detections
-        if result.time is None:
-            boxes = enumerate((one.box for one in found), len(survey.signs))
-            survey.footage.add(result.image, result.index, boxes)
-            survey.signs += still_signs(result.image, result.source, found)
-        else:
-            self._meter.add(result.image, result.time)
-            survey.footage.add(result.image, result.time, ((d.track or 0, d.box) for d in found))
-        return result
-
     def _labelled(
         self, results: Iterator[FrameResult], labels: LabelWriter
     ) -> Iterator[FrameResult]:
@@ -170,6 +157,5 @@ class Surveyor:
     def _conclude(self, recorder: Recorder, began: float) -> None:
         recorder.fill(self._record, time.perf_counter() - began)
         if not self._images:
-            self.survey.signs = self._tracker.finish()
-            self.survey.footage.keep_only([sign.track or 0 for sign in self.survey.signs])
+            self._observer.finish(self._tracker.finish())
             self.survey.start, self.survey.end = recorder.first_time, recorder.last_time

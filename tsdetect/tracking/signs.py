@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Literal
 
 import cv2
 import msgspec
 import numpy as np
 
-from tsdetect.results import Box, Detection
+from tsdetect.results import Box, Detection, Unit
 from tsdetect.tracking.motion import FrameSize, Motion
 
 PICTURE_MARGIN = 0.2
@@ -42,7 +43,7 @@ class Ends(msgspec.Struct):
 
 
 class Sign(msgspec.Struct, kw_only=True):
-    """Position and heading are the camera's at the last sighting. `picture` is a JPEG."""
+    """`picture` is a JPEG. The camera's position and `heading` are those of the last sighting."""
 
     family: str
     name: str | None
@@ -54,7 +55,19 @@ class Sign(msgspec.Struct, kw_only=True):
     last_time: float | None = None
     latitude: float | None = None
     longitude: float | None = None
+    accuracy_m: float | None = None
+    facing: float | None = None
+    side: Literal["left", "right", "overhead"] | None = None
+    camera_latitude: float | None = None
+    camera_longitude: float | None = None
     heading: float | None = None
+    seen: float | None = None  # POSIX time of the last sighting
+    passes: int = 1
+    value: float | None = None
+    unit: Unit | None = None
+    in_force: bool = True  # not when it is taped over
+    above: int | None = None  # of a plate: the track of its sign, or in a still its place there
+    review: Literal["confirmed", "corrected"] | None = None
     image: str | None = None  # the still that shows it
     quality: float = 0.0  # of the picture
     votes: list[Vote] = []

@@ -1,0 +1,29 @@
+"""Fill a survey from the frames of one source, as they come."""
+
+from tsdetect.geo.egomotion import EgoMotionMeter
+from tsdetect.loop.frames import FrameResult
+from tsdetect.survey.stored import Survey
+from tsdetect.tracking.signs import Sign, still_signs
+
+
+class Observer:
+    def __init__(self, survey: Survey) -> None:
+        self._survey, self._meter = survey, EgoMotionMeter()
+        survey.egomotion = self._meter.steps
+
+    def add(self, result: FrameResult) -> FrameResult:
+        """Enter a frame, before anything is drawn on it."""
+        survey, found = self._survey, result.detections
+        if result.time is None:
+            boxes = enumerate((one.box for one in found), len(survey.signs))
+            survey.footage.add(result.image, result.index, boxes)
+            survey.signs += still_signs(result.image, result.source, found)
+        else:
+            self._meter.add(result.image, result.time)
+            survey.footage.add(result.image, result.time, ((d.track or 0, d.box) for d in found))
+        return result
+
+    def finish(self, tracked: list[Sign]) -> None:
+        """Enter the signs that the tracker has listed."""
+        self._survey.signs = tracked
+        self._survey.footage.keep_only([sign.track or 0 for sign in tracked])
