@@ -24,7 +24,11 @@ FUNNEL = ("patches", "past_gate", "selected_words", "positive", "past_spatial", 
 
 @dataclass(frozen=True, slots=True)
 class Detection:
-    """One sign. `box` is left, top, right, bottom in pixels of the upright frame."""
+    """One sign. `box` is left, top, right, bottom in pixels of the upright frame.
+
+    A sign that is taped over is not `in_force`. `plates` are those that hang under it, and a
+    plate's `above` is the track of its sign, or in a still that sign's place among the detections.
+    """
 
     box: Box
     score: float
@@ -34,6 +38,9 @@ class Detection:
     name_score: float = 0.0
     value: float | None = None
     unit: Unit | None = None
+    in_force: bool = True
+    above: int | None = None
+    plates: tuple[Detection, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
