@@ -117,8 +117,8 @@ def located(video, track=None, offset=None, others=None, times=(4.5,), **fields)
 
 
 def second_of(survey, index=0):
-    """When the northward car was where this sign was put."""
-    latitude = survey.signs[index].latitude
+    """When the northward car was where it last saw this sign."""
+    latitude = survey.signs[index].camera_latitude
     return latitude and round((latitude - 53) * METRES_PER_DEGREE / SPEED, 1)
 
 

@@ -63,7 +63,7 @@ def test_fixes_in_an_undeclared_stream_of_a_transport_stream(tmp_path, name):
 def test_gopro_track_is_read_from_the_video(shared_data):
     survey, notes = located(shared_data / "formats" / "gopro_max_gpmf.mp4", times=(5.005, 10.47))
     assert (notes, survey.timing.witness, survey.timing.rate) == ([], "fixes", 1)
-    assert survey.signs[0].latitude == pytest.approx(33.1267192, abs=1e-7)
+    assert survey.signs[0].camera_latitude == pytest.approx(33.1267192, abs=1e-7)
     assert survey.signs[0].longitude == pytest.approx(-117.3273, abs=1e-4)
 
 

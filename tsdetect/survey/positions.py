@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tsdetect.errors import TsdetectError
+from tsdetect.geo.clip import Placement
 from tsdetect.geo.clock import earlier_chapters, read_header
 from tsdetect.geo.exif import read_exif
 from tsdetect.geo.exiftool import find_exiftool
@@ -54,19 +55,33 @@ def locate(
         offset=offset,
         others=others,
     )
-    survey.recorded, survey.route = survey.timing.clock, []
+    survey.recorded = survey.timing.clock
+    return notes + [f"{video.name}: {note}" for note in place_signs(survey, placed)]
+
+
+def place_signs(survey: Survey, placed: Placement | None) -> list[str]:
+    """Fill in the positions and route of a video or a camera, and return notes for the user."""
+    survey.route = []
     for sign in survey.signs:
-        _place(sign, placed and placed.route.at(placed.time_of(sign.last_time or 0.0)))
-    if placed:
-        survey.route = placed.route.stretches(
-            placed.time_of(survey.start), placed.time_of(survey.end)
-        )
-        if unplaced := sum(sign.latitude is None for sign in survey.signs):
-            notes.append(
-                f"{video.name}: {unplaced} of {len(survey.signs)} signs have no position, "
-                "being outside the GPS track or in a gap of it"
-            )
-    return notes
+        time = placed.time_of(sign.last_time or 0.0) if placed else 0.0
+        _place(sign, placed.route.at(time) if placed else None)
+        sign.seen = time if placed and placed.is_dated else None
+    if not placed:
+        return []
+    survey.route = placed.route.stretches(placed.time_of(survey.start), placed.time_of(survey.end))
+    if unplaced := sum(sign.latitude is None for sign in survey.signs):
+        return [
+            f"{unplaced} of {len(survey.signs)} signs have no position, "
+            "being outside the GPS track or in a gap of it"
+        ]
+    return []
+
+
+def locate_photos(survey: Survey, base: Path, gpx: Path | None, offset: float | None) -> list[str]:
+    """As `locate`, for stills, whose paths start at `base`."""
+    for sign in survey.signs:
+        locate_photo(sign, base / (sign.image or ""))
+    return ["Photos take their positions from EXIF, not from --gpx"] if gpx else []
 
 
 def locate_photo(sign: Sign, photo: Path) -> None:
@@ -74,4 +89,5 @@ def locate_photo(sign: Sign, photo: Path) -> None:
 
 
 def _place(sign: Sign, position: Position | None) -> None:
-    sign.latitude, sign.longitude, sign.heading = position or (None, None, None)
+    sign.camera_latitude, sign.camera_longitude, sign.heading = position or (None, None, None)
+    sign.latitude, sign.longitude = sign.camera_latitude, sign.camera_longitude

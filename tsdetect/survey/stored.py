@@ -19,6 +19,7 @@ from tsdetect.video.lapse import TimeLapse
 
 SURVEY_FILE = "survey.msgpack"
 SURVEY_VERSION = 2
+CAMERA_TO_SIGN = 30.0  # metres at the last sighting, nine times in ten
 
 type Fields = dict[str, Any]
 
@@ -79,8 +80,11 @@ def upgraded(
 
 
 def _from_1(fields: Fields) -> None:
-    """An image's path began with its source's."""
+    """An image's path began with its source's, and a sign's position was the camera's."""
     for sign in fields["signs"]:
+        if sign["latitude"] is not None:
+            sign["camera_latitude"], sign["camera_longitude"] = sign["latitude"], sign["longitude"]
+            sign["accuracy_m"] = CAMERA_TO_SIGN
         if sign["image"]:
             sign["image"] = _stored_name(json.loads(sign["image"]), json.loads(fields["source"]))
 
