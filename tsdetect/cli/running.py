@@ -16,7 +16,8 @@ from tsdetect.runs.recordings import Recording, find_recordings
 from tsdetect.runs.sources import find_sources
 from tsdetect.runs.summary import signs_table, stages_table
 from tsdetect.runs.work import RunOptions
-from tsdetect.survey.merging import Row, sign_rows
+from tsdetect.survey.merging import sign_rows
+from tsdetect.survey.rows import Row
 from tsdetect.video.lapse import TimeLapse, check_time_lapse
 from tsdetect.video.reader import check_span
 

@@ -11,7 +11,8 @@ lazy import gpxpy.gpx
 
 from tsdetect.reports.gallery import gallery_page
 from tsdetect.reports.osm import osm_tags
-from tsdetect.survey.merging import Row, sign_rows
+from tsdetect.survey.merging import sign_rows
+from tsdetect.survey.rows import Row
 from tsdetect.survey.sharing import shareable
 from tsdetect.survey.stored import Survey
 

@@ -15,7 +15,8 @@ from tsdetect.runs.folders import LIST_FILES, Record, read_record, write_record
 from tsdetect.runs.job import Outcome
 from tsdetect.runs.recordings import Recording, digest
 from tsdetect.runs.work import Work
-from tsdetect.survey.merging import Row, sign_rows
+from tsdetect.survey.merging import sign_rows
+from tsdetect.survey.rows import Row
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 
 from tsdetect.runs.folders import Record
-from tsdetect.survey.merging import Row
+from tsdetect.survey.rows import Row
 
 MOST_ROWS = 25
 

@@ -16,6 +16,7 @@ from pathlib import PurePath
 import numpy as np
 
 from tsdetect.survey.footage import FRAME, SIGHTING
+from tsdetect.survey.rows import numbered_signs
 from tsdetect.survey.stored import Survey
 from tsdetect.tracking.signs import Sign
 
@@ -114,7 +115,7 @@ def _shots(survey: Survey) -> Iterator[_Shot]:
     seen = np.frombuffer(survey.footage.sightings, SIGHTING)
     seen = seen[np.argsort(seen["sign"], kind="stable")]
     numbers, starts = np.unique(seen["sign"], return_index=True)
-    signs = {n if survey.stills else sign.track: sign for n, sign in enumerate(survey.signs)}
+    signs = numbered_signs(survey)
     parts = zip(numbers.tolist(), np.split(seen, starts)[1:], strict=True)
     trails = [(signs[number], trail) for number, trail in parts if number in signs]
     if survey.stills:

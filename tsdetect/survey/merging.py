@@ -1,22 +1,22 @@
-"""The sign list: one row for a sign, however many consecutive clips and copies show it."""
+"""The sign list: one row for a sign, however many clips, copies, photos and passes show it."""
 
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from pathlib import Path
 
-import msgspec
 import numpy as np
 lazy from scipy.cluster.hierarchy import DisjointSet
 
 from tsdetect.survey.copies import ANOTHER_DRIVE, Copies, agree, find_copies, name_pattern
+from tsdetect.survey.passes import merge_passes
+from tsdetect.survey.rows import Part, Row, best_placed, numbered_signs, pooled
 from tsdetect.survey.stored import Survey
 from tsdetect.tracking.motion import GATE, Motion, best_pairs, measure
 from tsdetect.tracking.scene import CONTINUES, likeness
-from tsdetect.tracking.signs import Sign, elect
+from tsdetect.tracking.signs import Sign
 from tsdetect.tracking.tracker import FORGET_CONFIRMED
 
 # Seconds. Dashcams overlap their clips or drop a moment between them, and stamp whole seconds.
@@ -26,41 +26,62 @@ NEIGHBOURS = 7  # clips of up to four cameras may sort between two of one camera
 REAR = re.compile(r"(?i:(?<![a-z])(rear|back)(?![a-z]))|[\d_-][A-Z]?R[HL]?\.\w+$")
 
 
-@dataclass(slots=True, eq=False)
-class Row:
-    """A sign, the source with its best picture, that source's output folder, and other sources."""
-
-    id: int
-    sign: Sign
-    source: str
-    folder: Path
-    survey: Survey
-    also_in: list[str]
-
-
 def sign_rows(surveys: Mapping[Path, Survey]) -> list[Row]:
     """One row per physical sign. A single video's ids are its track numbers."""
     ordered = sorted(surveys.items(), key=lambda item: _recording_order(item[1]))
     clips = [clip for _, clip in ordered]
     copies = find_copies(clips)
-    parts = {
-        id(sign): Row(sign.track or 0, sign, sign.image or clip.source, folder, clip, [])
+    singles = {
+        id(sign): _single(Part(folder, clip, sign))
         for folder, clip in ordered
         for sign in clip.signs
         if id(sign) not in copies.spurious
     }
-    rows = list(parts.values())
-    if pairs := [*copies.same, *_continued(clips, copies)]:
-        same, groups = DisjointSet(parts), defaultdict(list)
+    rows = list(singles.values())
+    if pairs := [*copies.same, *_continued(clips, copies), *_in_sequence(clips)]:
+        same, groups = DisjointSet(singles), defaultdict(list)
         for one, other in pairs:
-            if one in parts and other in parts:
+            if one in singles and other in singles:
                 same.merge(one, other)
-        for key, part in parts.items():
-            groups[same[key]].append(part)
-        rows = [_joined(group, copies) for group in groups.values()]
-    for number, row in enumerate(rows, 1):
-        row.id = row.id if len(clips) == 1 and row.id else number
+        for key, single in singles.items():
+            groups[same[key]].append(single)
+        repeats = {one for one, _ in copies.same}
+        rows = [_of_one_pass(group, copies.excerpts, repeats) for group in groups.values()]
+    rows = merge_passes(rows)
+    if len(clips) > 1 or not all(row.id for row in rows):
+        for number, row in enumerate(rows, 1):
+            row.id = number
+    _hang_plates(rows)
     return rows
+
+
+def _single(part: Part) -> Row:
+    folder, survey, sign = part
+    track = 0 if survey.stills else sign.track or 0
+    return Row(track, sign, sign.image or survey.source, folder, survey, [], [part])
+
+
+def _in_sequence(surveys: Sequence[Survey]) -> Iterator[tuple[int, int]]:
+    """The detections of one sign in a sequence of photos share a track."""
+    for survey in surveys:
+        first: dict[int, Sign] = {}
+        for sign in survey.signs:
+            if survey.stills and sign.track is not None:
+                yield id(sign), id(first.setdefault(sign.track, sign))
+
+
+def _hang_plates(rows: Sequence[Row]) -> None:
+    row_of = {id(part.sign): row for row in rows for part in row.parts}
+    numbered: dict[int, dict[int | None, Sign]] = {}
+    for plate in rows:
+        for _, survey, sign in plate.parts:
+            if sign.above is None:
+                continue
+            if id(survey) not in numbered:
+                numbered[id(survey)] = numbered_signs(survey)
+            above = row_of.get(id(numbered[id(survey)].get(sign.above)))
+            if above and above is not plate and plate not in above.plates:
+                above.plates.append(plate)
 
 
 def _recording_order(survey: Survey) -> tuple[bool, float, str]:
@@ -150,34 +171,23 @@ def _cost(before: Sign, after: Sign, time: float, error: float) -> float:
     return min((far + volume for far, volume in surprises if far <= GATE), default=math.inf)
 
 
-def _joined(parts: list[Row], copies: Copies) -> Row:
-    """Named and pictured from the sharpest copy, and placed where the sign was last seen."""
-    if len(parts) == 1:
-        return parts[0]
+def _of_one_pass(rows: list[Row], excerpts: set[int], repeats: set[int]) -> Row:
+    """Named and pictured from the sharpest copy, and placed by the part that knows best."""
+    if len(rows) == 1:
+        return rows[0]
 
-    def width(part: Row) -> int:
-        return part.sign.ends.frame[0] if part.sign.ends else 0
+    def width(row: Row) -> int:
+        return row.sign.ends.frame[0] if row.sign.ends else 0
 
-    originals = [part for part in parts if id(part.survey) not in copies.excerpts] or parts
+    originals = [row for row in rows if id(row.survey) not in excerpts] or rows
     if originals[0].survey.stills:
-        repeats = {one for one, _ in copies.same}
-        originals = [part for part in originals if id(part.sign) not in repeats]
-    sharp = [part for part in originals if width(part) == max(map(width, originals))]
-    best = max(sharp, key=lambda part: part.sign.quality)
-    videos = [part for part in originals if part.sign.ends] or [best]
-    whole = [part for part in parts if part.sign.ends and not _is_cut_short(part.sign)]
-    last = next((part for part in whole[::-1] if part in videos), videos[-1])
-    place = next((p for p in (last, *whole) if p.sign.latitude is not None), last).sign
-    votes = [vote for part in sharp for vote in part.sign.votes]
-    family, name = elect(votes) if votes else (best.sign.family, best.sign.name)
-    sign = msgspec.structs.replace(
-        best.sign,
-        family=family,
-        name=name,
-        score=max(part.sign.score for part in sharp),
-        latitude=place.latitude,
-        longitude=place.longitude,
-        heading=place.heading,
-    )
-    others = dict.fromkeys(part.source for part in parts if part.source != best.source)
-    return Row(best.id, sign, best.source, best.folder, best.survey, list(others))
+        originals = [row for row in originals if id(row.sign) not in repeats]
+    widest = max(map(width, originals))
+    sharp = [row for row in originals if width(row) == widest]
+    videos = [row for row in originals if row.sign.ends]
+    whole = [row for row in rows if row.sign.ends and not _is_cut_short(row.sign)]
+    latest = videos[-1] if videos else max(originals[::-1], key=lambda row: row.sign.seen or 0.0)
+    last = next((row for row in whole[::-1] if row in videos), latest)
+    signs = [row.sign for row in (last, *whole, *rows)]
+    visit = next((sign for sign in signs if sign.latitude is not None), last.sign)
+    return pooled(rows, sharp, best_placed(signs), visit)

@@ -1,0 +1,106 @@
+"""One row for a sign that several passes, days or cameras saw, by where it stands."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+lazy from scipy.spatial import KDTree
+
+from tsdetect.survey.pairing import REACH, SPOT, kind_penalty, pair, spots_of, stance_penalty
+from tsdetect.survey.rows import SAME_PASS, Part, Row, joined
+
+
+def merge_passes(rows: Sequence[Row]) -> list[Row]:
+    """Each pass in turn is paired with the signs known so far, so time grows with the footage."""
+    placed = [row for row in rows if row.sign.accuracy_m and row.sign.facing is not None]
+    spots = spots_of([row.sign for row in placed])
+    known, groups = np.zeros(len(placed), SPOT), list[list[Row]]()
+    for lap in _laps(placed, spots):
+        seen, centre = spots[lap], spots["at"][lap[0]]
+        radius = np.abs(seen["at"] - centre).max() + REACH
+        near = np.arange(len(groups))
+        for axis in range(3):
+            near = near[np.abs(known["at"][near, axis] - centre[axis]) < radius]
+        found, again = _again([placed[n] for n in lap], seen, groups, known, near)
+        for index, group in zip(lap[found], again, strict=True):
+            groups[group].append(placed[index])
+        known[again] = _refined(known[again], seen[found])
+        fresh = np.delete(lap, found)
+        known[len(groups) : len(groups) + len(fresh)] = spots[fresh]
+        groups += ([placed[index]] for index in fresh)
+    merged = {row: None for group in groups for row in group[1:]}
+    merged_into = {group[0]: joined(group) for group in groups}
+    return [merged_into.get(row, row) for row in rows if row not in merged]
+
+
+def _again(
+    rows: Sequence[Row],
+    seen: np.ndarray,
+    groups: Sequence[list[Row]],
+    known: np.ndarray,
+    near: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which of a lap's signs are known, and their groups."""
+
+    def penalty(new: np.ndarray, old: np.ndarray) -> np.ndarray:
+        both = seen[new], known[near[old]]
+        costs = kind_penalty(*both) + stance_penalty(*both)
+        for index in np.flatnonzero(np.isfinite(costs)):
+            if _of_one_pass(rows[new[index]], groups[near[old[index]]][-1]):
+                costs[index] = np.inf
+        return costs
+
+    if not len(near):
+        return near, near
+    found, again = pair(seen, known[near], penalty)
+    return found, near[again]
+
+
+def _refined(known: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    share = known["variance"] / (known["variance"] + seen["variance"])
+    better = np.where(share > 0.5, seen, known)
+    better["at"] = known["at"] + share[:, None] * (seen["at"] - known["at"])
+    better["variance"] = (1 - share) * known["variance"]
+    better["name"] = np.where(known["name"], known["name"], seen["name"])
+    better["value"] = np.fmax(known["value"], seen["value"])
+    return better
+
+
+def _laps(rows: Sequence[Row], spots: np.ndarray) -> Iterator[np.ndarray]:
+    """The rows of each source, cut where it comes back to a place that it has been."""
+    of_source = defaultdict(list)
+    for index, row in enumerate(rows):
+        of_source[id(row.parts[0].survey)].append(index)
+    for indices in of_source.values():
+        spans = np.array([_span(rows[index].parts[0]) for index in indices])
+        order = np.argsort(spans[:, 0], kind="stable")
+        in_turn, (first, last) = np.array(indices)[order], spans[order].T
+        before, after = KDTree(spots["at"][in_turn]).query_pairs(REACH, output_type="ndarray").T
+        is_return = first[after] - last[before] > SAME_PASS
+        latest = np.full(len(indices), -1)
+        np.maximum.at(latest, after[is_return], before[is_return])
+        cuts = [0]
+        for index in np.flatnonzero(latest >= 0):
+            if latest[index] >= cuts[-1]:
+                cuts.append(int(index))
+        yield from np.split(in_turn, cuts[1:])
+
+
+def _span(part: Part) -> tuple[float, float]:
+    """When it was in view, in real seconds of its source."""
+    sign, factor = part.sign, part.survey.lapse.factor
+    if sign.first_time is None or sign.last_time is None:
+        return (sign.seen or math.nan,) * 2
+    return sign.first_time * factor, sign.last_time * factor
+
+
+def _of_one_pass(one: Row, other: Row) -> bool:
+    """Whether one camera showed them as two signs."""
+    return any(
+        not (first[0] - second[1] > SAME_PASS or second[0] - first[1] > SAME_PASS)
+        for mine in one.parts
+        for theirs in other.parts
+        if mine.survey is theirs.survey
+        for first, second in [(_span(mine), _span(theirs))]
+    )
