@@ -92,7 +92,7 @@ class Detector:
 
     def scan(self, image: np.ndarray, phase: int | None = None) -> Scan:
         """Detections with timings. Video counts its frames in `phase`, to scan a part of each."""
-        image, scan, found = _as_bgr(image), Scan(), []
+        image, scan, found = as_bgr(image), Scan(), []
         height, width = image.shape[:2]
         zoom = max(min(height, width) / self.settings.working_height, 1)
         extracted: dict[tuple, Any] = {}  # Pipelines with equal extractors share the work.
@@ -166,7 +166,7 @@ def _boxes(signs: Sequence[Detection]) -> np.ndarray:
     return np.array([sign.box for sign in signs], np.float32).reshape(-1, 4)
 
 
-def _as_bgr(image: np.ndarray) -> np.ndarray:
+def as_bgr(image: np.ndarray) -> np.ndarray:
     shaped = isinstance(image, np.ndarray) and image.ndim > 1
     if not shaped or image.dtype != np.uint8 or image.shape[2:] not in ((), (1,), (3,), (4,)):
         given = f"{image.dtype} of {image.shape}" if shaped else type(image).__name__

@@ -62,6 +62,10 @@ class FrameResult:
                     "family": detection.family,
                     "name": detection.name,
                     "track": detection.track,
+                    "value": detection.value,
+                    "unit": detection.unit,
+                    "in_force": detection.in_force,
+                    "above": detection.above,
                 }
                 for detection in self.detections
             ],
@@ -71,6 +75,7 @@ class FrameResult:
         }
         if self.live:
             record["age_ms"] = round(1e3 * (self.done - self.captured), 3)
+            record["captured"] = round(self.captured, 4)
         return json.dumps(record, default=int)
 
 

@@ -55,11 +55,12 @@ class Tracker:
     """Follows the signs of one video. Give it the frames in order, before drawing on them.
 
     A second of the video shows `time_lapse` real seconds. Boxes are tracked at the size of the
-    first frame, so that a change of size breaks no track.
+    first frame, so that a change of size breaks no track. Without `keep_signs`, those that have
+    passed are forgotten, so an endless stream takes no more memory as it goes.
     """
 
-    def __init__(self, time_lapse: float = 1.0) -> None:
-        self.time_lapse = time_lapse
+    def __init__(self, time_lapse: float = 1.0, keep_signs: bool = True) -> None:
+        self.time_lapse, self._keep_signs = time_lapse, keep_signs
         self._tracks: list[Track] = []
         self._signs: list[Sign] = []
         self._numbers = itertools.count(1)
@@ -220,7 +221,7 @@ class Tracker:
 
     def _close(self, tracks: list[Track], at_end: bool = False) -> None:
         for track in tracks:
-            if not track.confirmed:
+            if not (track.confirmed and self._keep_signs):
                 continue
             sign = track.sign(self.time_lapse)
             assert sign.ends
