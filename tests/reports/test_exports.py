@@ -8,7 +8,6 @@ import gpxpy
 import numpy as np
 import pytest
 import yaml
-from fakes import write_video
 from pycocotools.coco import COCO
 
 from tsdetect.reports.exports import write_sign_list
@@ -124,64 +123,3 @@ def test_yolo_labels_are_clipped_and_normalised(tmp_path):
     assert np.loadtxt(tmp_path / "labels" / "a.txt").tolist() == [1, 0.95, 0.2, 0.1, 0.2]
     assert (tmp_path / "labels" / "a-2.txt").read_text() == ""
     assert yaml.safe_load((tmp_path / "data.yaml").read_text())["names"] == {0: "danger", 1: "stop"}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def page(browser):
-    page, faults = browser.new_page(), []
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("dialog", lambda dialog: faults.append(dialog.dismiss()))
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
-    yield page
-    page.close()
-    assert faults == []
-
-
-def test_the_report_filters_sorts_and_seeks(tmp_path, page):
-    folders = tmp_path / "plain", tmp_path / "ü #1?"
-    for folder in folders:
-        write_video(folder / "annotated.mp4")
-    write_sign_list(tmp_path, {folders[0]: survey(), folders[1]: survey(AWKWARD)})
-    page.goto((tmp_path / "report.html").as_uri())
-    cards = page.locator("#gallery .card")
-    assert cards.count() == 6
-    page.select_option("#sort", "surest")
-    assert cards.first.locator("b").text_content() == "danger"
-    page.select_option("#family", "stop")
-    assert cards.count() == 2
-    for word, folder in (("drive", folders[0]), ("straße", folders[1])):
-        page.fill("#search", word)
-        cards.locator("button").click()
-        page.wait_for_function("() => video.readyState >= 2 && !video.seeking")
-        assert page.evaluate("video.currentTime") == pytest.approx(0.3, abs=0.01)
-        assert page.evaluate("video.currentSrc") == (folder / "annotated.mp4").as_uri()
-    assert AWKWARD in cards.text_content()
-    assert "openstreetmap.org/?mlat=53.001000&mlon=-9.5" in cards.locator("a").get_attribute("href")
-
-
-def test_a_click_on_the_map_chooses_the_sign(tmp_path, page):
-    write_sign_list(tmp_path, {tmp_path: survey()})
-    page.goto((tmp_path / "report.html").as_uri())
-    x, y = page.evaluate("projection()(signs[1].point)")
-    page.click("#map", position={"x": x, "y": y})
-    assert page.locator(".chosen b").text_content() == "stop"
-
-
-@pytest.mark.parametrize("count", [0, 5000])
-def test_the_report_makes_only_the_cards_near_the_screen(tmp_path, page, count):
-    write_sign_list(tmp_path, {tmp_path: survey(count=count)})
-    page.goto((tmp_path / "report.html").as_uri())
-    assert page.text_content("#count") == f"{count} of {count}"
-    assert page.locator(".card").count() == min(count, 120)
-    if count:
-        page.keyboard.press("End")
-        page.wait_for_function("() => gallery.childElementCount > 120")

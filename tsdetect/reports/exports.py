@@ -39,7 +39,7 @@ def write_sign_list(out: Path, surveys: Mapping[Path, Survey]) -> list[Row]:
     (out / "signs.gpx").write_text(_gpx(placed), encoding="utf-8")
     sources = list(surveys.values())
     title = Path(_shown(sources[0].source)).name if len(sources) == 1 else f"{len(sources)} sources"
-    page = gallery_page(out, title, rows, records, sources)
+    page = gallery_page(out, title, rows, records, surveys)
     (out / "report.html").write_text(page, encoding="utf-8", errors="replace")
     return rows
 
