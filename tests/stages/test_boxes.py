@@ -73,7 +73,7 @@ def test_a_mosaic_reports_where_its_signs_are():
     image = np.zeros((200, 200, 3), np.uint8)
     image[80:120, 70:130] = 255
     crops = Crops.cut(image, np.tile([70.0, 80, 130, 120], (7, 1)), [0] * 7, np.zeros(1, bool))
-    mosaic, placed = crops.mosaic(36, np.random.default_rng(3))
+    mosaic, placed = crops.mosaic(36, True, np.random.default_rng(3))
     for left, top, right, bottom in placed.round().astype(int):
         inside = mosaic[top + 3 : bottom - 3, left + 3 : right - 3].mean()
         sides = mosaic[top:bottom, [left - 4, right + 3]], mosaic[[top - 4, bottom + 3], left:right]

@@ -10,6 +10,8 @@ from tsdetect.training.deep import descriptors, fitting, pipeline, refining  # n
 from tsdetect.training.deep.scenes import Scene  # noqa: E402
 
 CYCLES = pipeline.Cycle(5, 6e-3), pipeline.Cycle(2, 1e-3, {"test": 2}, dimmed=0.5)
+torch.set_num_threads(1)  # Two threads that spin for each other crawl on a busy machine.
+
 BOX = np.float32([[120, 80, 160, 110]])
 
 
