@@ -46,13 +46,22 @@ def test_a_second_card_with_the_same_paths_replaces_nothing(capsys):
         assert invoke("run", "card", "--no-video") == 0
 
     insert(0, 1)
-    first = contents("runs")
+    first, listed = contents("runs/0") | contents("runs/1"), signs()
     insert(2, 3)
-    assert is_intact(first) and "Results are in runs/list-2" in capsys.readouterr().err
-    assert len(signs("runs/list-2")) == 2 and Path("runs/0-2/signs.csv").exists()
+    assert is_intact(first) and "4 signs of all 4 sources" in capsys.readouterr().err
+    assert all(row in signs() for row in listed) and Path("runs/0-2/signs.csv").exists()
     insert(2, 3, 4)
-    assert is_intact(first) and len(signs("runs/list-2")) == 3
-    assert not Path("runs/list-3").exists()
+    assert is_intact(first) and sorted(row["id"] for row in signs()) == list("12345")
+
+
+def test_a_list_of_results_that_are_gone_is_kept():
+    for seed in range(3):
+        film(f"card/{seed}.mp4", road(seed, 20))
+    invoke("run", "card/0.mp4", "card/1.mp4", "--no-video")
+    shutil.rmtree("runs/0")
+    assert invoke("run", "card/1.mp4", "card/2.mp4", "--no-video") == 0
+    assert [row["source"] for row in signs()] == ["card/0.mp4", "card/1.mp4"]
+    assert [row["source"] for row in signs("runs/list-2")] == ["card/1.mp4", "card/2.mp4"]
 
 
 def test_a_look_at_part_of_a_card_leaves_its_list():
@@ -144,7 +153,7 @@ def test_a_rerun_after_a_full_disk_keeps_edits_and_files(monkeypatch, has_room_f
     with monkeypatch.context() as patch:
         fail_at(patch, 20, full)
         if not has_room_for_checksums:
-            patch.setattr("tsdetect.runs.finishing.write_record", refuse)
+            patch.setattr("tsdetect.runs.results.write_record", refuse)
         assert invoke("run", film("a.mp4"), "--labels", "yolo") == 1
     mine = (
         "signs.csv",

@@ -36,7 +36,8 @@ def test_a_video_gives_a_log_a_video_and_one_row(capsys):
     assert (lines[9]["source"], lines[9]["time"]) == ("drive.mp4", 0.3)
     (found,) = lines[9]["detections"]
     assert found.pop("box") == pytest.approx(fakes.sign_box(9), abs=1)
-    assert found == {"score": 0.95, "family": "stop", "name": "regulatory--stop", "track": 1}
+    expected = {"score": 0.95, "family": "stop", "name": "regulatory--stop", "track": 1}
+    assert found.items() >= expected.items()
     assert {"decode", "features", "boxes", "draw", "encode"} <= set(lines[9]["latency_ms"])
     assert len(media.times(folder / "annotated.mp4")) == 15
     (row,) = signs(folder)

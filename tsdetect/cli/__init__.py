@@ -9,6 +9,7 @@ import typer
 
 import tsdetect
 from tsdetect.cli.classify import classify
+from tsdetect.cli.compare import compare
 from tsdetect.cli.evaluate import evaluate
 from tsdetect.cli.inspect import inspect
 from tsdetect.cli.live import live
@@ -24,6 +25,7 @@ INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(run)
+app.command()(compare)
 app.command()(live)
 app.command()(profile)
 app.command()(train)

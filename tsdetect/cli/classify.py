@@ -17,7 +17,7 @@ from tsdetect.errors import TsdetectError, UsageError
 lazy from tsdetect.machine import usable_cores
 lazy from tsdetect.model import archive, classifier
 lazy from tsdetect.model.model import locate_model
-lazy from tsdetect.reports.exports import as_text
+lazy from tsdetect.reports.formats import as_text
 lazy from tsdetect.runs.classifying import score_files
 lazy from tsdetect.runs.sources import find_sources
 lazy from tsdetect.scoring import whole_image_scores

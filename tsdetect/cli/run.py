@@ -73,6 +73,9 @@ def run(
     labels: Annotated[
         LabelFormat | None, typer.Option(help="Also write the detections as a data set.")
     ] = None,
+    private: Annotated[
+        bool, typer.Option("--private", help="Blur all but the signs, and leave out the sound.")
+    ] = False,
     force: Annotated[bool, typer.Option("--force", help="Redo finished sources too.")] = False,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Spread sources over a Dask cluster.")
@@ -101,6 +104,7 @@ def run(
         labels=labels,
         only=frozenset(families(only)),
         force=force,
+        private=private,
     )
     if scheduler:  # Each worker thread takes a source, and starts in a folder of its own.
         model, config, threads = _anchored(model), config and _anchored(config), threads or 1

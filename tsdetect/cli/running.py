@@ -9,14 +9,15 @@ from rich.progress import Progress
 from tsdetect.cli.options import console, printable, progress, say, warm_up
 from tsdetect.detector import Detector
 from tsdetect.geo.sources import read_track
-from tsdetect.runs.batch import claimed, write_combined
+from tsdetect.reports.exports import listed_rows
+from tsdetect.runs.batch import claimed
 from tsdetect.runs.cluster import run_on_cluster
 from tsdetect.runs.job import Outcome, consult_neighbours, run_recording
+from tsdetect.runs.lists import Run, write_combined
 from tsdetect.runs.recordings import Recording, find_recordings
 from tsdetect.runs.sources import find_sources
 from tsdetect.runs.summary import signs_table, stages_table
 from tsdetect.runs.work import RunOptions
-from tsdetect.survey.merging import sign_rows
 from tsdetect.survey.rows import Row
 from tsdetect.video.lapse import TimeLapse, check_time_lapse
 from tsdetect.video.reader import check_span
@@ -71,18 +72,20 @@ def run_sources(
     notes = [note for one in outcomes for note in (*one.record.position_notes, *one.notes)]
     _tell(list(dict.fromkeys(notes)))
     _tell([error for one in outcomes for error in one.record.errors if error not in told], "error")
+    run = Run(paths, outcomes, list(errors), options.private, is_single=not combined)
     errors += [error for outcome in outcomes for error in outcome.record.errors]
     surveys = {outcome.folder: outcome.survey for outcome in outcomes if outcome.survey}
-    if not surveys:
-        return False
-    if combined:
-        out, rows, notes = write_combined(out, outcomes, errors)
-        _tell(notes)
-    else:
-        rows, out = sign_rows(surveys), outcomes[0].folder
-    if not quiet:
+    listing = write_combined(out, run) if surveys or combined else None
+    _tell(listing.notes if listing else [])
+    if surveys and not quiet:
+        whole = listing if combined else None
+        place = whole.folder if whole else outcomes[0].folder
+        rows = whole.rows if whole else listed_rows(place, surveys)
         _summarise(rows, outcomes, errors, time.perf_counter() - began)
-        say(f"Results are in {out}. Open {out / 'report.html'}")
+        if listing and listing.sources > len(surveys):
+            total = f"{_count(len(listing.rows), 'sign')} of all {listing.sources} sources"
+            say(f"With earlier runs, {listing.folder / 'signs.csv'} lists the {total}.")
+        say(f"Results are in {place}. Open {place / 'report.html'}")
     return not errors
 
 

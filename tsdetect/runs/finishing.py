@@ -2,20 +2,21 @@
 
 from pathlib import Path
 
-from tsdetect.reports.exports import write_sign_list
-from tsdetect.runs.folders import FRAME_FILES, LIST_FILES, Record, checksums, write_record
+from tsdetect.runs.folders import FRAME_FILES, Record, checksums, write_record
+from tsdetect.runs.results import write_list
 from tsdetect.survey.stored import SURVEY_FILE, Survey, save_survey
 
 
-def finish_run(folder: Path, survey: Survey, record: Record) -> None:
-    """The checksums that `record` has are kept, so that an edited file is never taken for ours."""
+def finish_run(folder: Path, survey: Survey, record: Record) -> list[str]:
+    """Returns notes for the user. The checksums that `record` has are kept, so that an edited file
+    is never taken for ours."""
     record.files = record.files or checksums(folder, FRAME_FILES)
     record.timing = survey.timing
-    is_finished, record.finished = record.finished, False
     try:
         save_survey(survey, folder)
-        write_sign_list(folder, {folder: survey})
-        record.finished = is_finished
-    finally:
-        record.files |= checksums(folder, (*LIST_FILES, SURVEY_FILE))
+    except BaseException:
+        record.finished = False
         write_record(folder, record)
+        raise
+    record.files |= checksums(folder, [SURVEY_FILE])
+    return write_list(folder, record, {folder: record}, {folder: survey})[1]

@@ -3,11 +3,15 @@
 A file is deleted only if its folder's `run.json` has its checksum. Any other is moved aside.
 """
 
+import glob
 import json
+import os
+import re
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import count
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import msgspec
 
@@ -20,6 +24,7 @@ from tsdetect.video.lapse import TimeLapse
 
 RECORD = "run.json"
 LOCK = ".lock"
+DRAFT = ".part"
 LOG = "detections.jsonl"
 VIDEO = "annotated.mp4"
 PICTURES = "annotated"
@@ -30,7 +35,10 @@ UNFINISHED = "unfinished"
 FORMAT = 2
 
 # Patterns for all that a run writes beside its record.
-LIST_FILES = ("signs.csv", "signs.geojson", "signs.gpx", "report.html", f"{CROPS}/sign-[0-9]*.jpg")
+LIST_FILES = (
+    *("signs.csv", "signs.geojson", "signs.gpx", "signs.osm", "report.html"),
+    f"{CROPS}/sign-[0-9]*.jpg",
+)
 DATASET_FILES = ("images/*.jpg", "labels/*.txt", "annotations.json", "data.yaml")
 FRAME_FILES = (LOG, VIDEO, f"{PICTURES}/**/*.jpg", *(f"{DATASET}/{one}" for one in DATASET_FILES))
 
@@ -40,6 +48,10 @@ class Record(msgspec.Struct, tag_field="written_by", tag="tsdetect"):
 
     `position_key` is a digest of all that decides the positions. `stage_ms` sums each stage over
     all frames, which took `seconds`. `files` has a checksum for each file that was closed.
+
+    A list's `members` are the folders of its sources: in its own folder or, if it `is_beside`
+    them, in the one above. Of its inputs, `failed` has the errors of those that gave nothing, and
+    `copies` the original of those that were not read.
     """
 
     source: str
@@ -47,9 +59,14 @@ class Record(msgspec.Struct, tag_field="written_by", tag="tsdetect"):
     finished: bool = False
     work: Work | None = None
     listed: list[Work] | None = None
+    members: list[str] | None = None
+    is_beside: bool = False
+    failed: dict[str, list[str]] = {}
+    copies: dict[str, str] = {}
     lapse: TimeLapse | None = None
     timing: Timing | None = None
     position_key: str = ""
+    decisions_key: str = ""
     frames: int = 0
     seconds: float = 0.0
     machine: Machine | None = None
@@ -141,26 +158,64 @@ def checksums(folder: Path, patterns: Sequence[str]) -> dict[str, str]:
     return {name: _checksum(path) for name, path in sorted(matching(folder, patterns).items())}
 
 
+class Renewal:
+    """Puts new files in place of those that match `patterns`, and keeps `files` true of them."""
+
+    def __init__(self, folder: Path, files: dict[str, str], patterns: Sequence[str]) -> None:
+        self._folder, self._files = folder, files
+        self._old = dict.fromkeys(name for name in files if _is_among(name, patterns))
+        self._old |= dict.fromkeys(matching(folder, patterns))
+        self._kept = next(place for place in _numbered(folder / KEPT) if not place.exists())
+        self._moved: list[str] = []
+
+    def write(self, name: str, data: bytes) -> None:
+        """A reader sees the old file or the new, never a part."""
+        path, checksum = self._folder / name, f"{len(data)}:{zlib.crc32(data):08x}"
+        present = _checksum(path) if name in self._old else None
+        if present != checksum:
+            draft = self._folder / DRAFT
+            draft.write_bytes(data)
+            if name in self._old:
+                self._make_way(name, present)
+            draft.replace(path)
+        self._old.pop(name, None)
+        self._files[name] = checksum
+
+    def finish(self) -> list[str]:
+        """Clear away the files that were not written again, and return notes for the user."""
+        for name in self._old:
+            if self._make_way(name, _checksum(self._folder / name)):
+                (self._folder / name).unlink()
+            self._files.pop(name, None)
+        if not (moved := self._moved):
+            return []
+        what = moved[0] + (f" and {len(moved) - 1} more" if len(moved) > 1 else "")
+        return [f"{what} had been edited, added or left unfinished; moved to {self._kept}"]
+
+    def _make_way(self, name: str, checksum: str | None) -> bool:
+        """Whether the file is ours. One that is not is moved aside."""
+        if self._files.get(name) == checksum:
+            return True
+        if os.path.lexists(self._folder / name):
+            (self._kept / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._folder / name).rename(self._kept / name)
+            self._moved.append(name)
+        return False
+
+
 def clear(folder: Path, record: Record, patterns: Sequence[str]) -> list[str]:
     """Make way for new files of these patterns, and return what the user should be told."""
-    kept = next(place for place in _numbered(folder / KEPT) if not place.exists())
-    moved = []
-    for name, path in matching(folder, patterns).items():
-        if record.files.get(name) == _checksum(path):
-            path.unlink()
-        else:
-            (kept / name).parent.mkdir(parents=True, exist_ok=True)
-            path.rename(kept / name)
-            moved.append(name)
-    record.files = {n: value for n, value in record.files.items() if not _is_among(n, patterns)}
-    if not moved:
-        return []
-    more = f" and {len(moved) - 1} more" if len(moved) > 1 else ""
-    return [f"{moved[0]}{more} had been edited, added or left unfinished; moved to {kept}"]
+    return Renewal(folder, record.files, patterns).finish()
 
 
 def _is_among(name: str, patterns: Sequence[str]) -> bool:
-    return any(map(PurePosixPath(name).full_match, patterns))
+    return bool(_pattern(tuple(patterns)).match(name))
+
+
+@cache
+def _pattern(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    each = (glob.translate(one, recursive=True, include_hidden=True, seps="/") for one in patterns)
+    return re.compile("|".join(each))
 
 
 def _checksum(path: Path) -> str:

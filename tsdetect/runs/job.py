@@ -16,10 +16,12 @@ from tsdetect.runs import folders
 from tsdetect.runs.finishing import finish_run
 from tsdetect.runs.folders import FRAME_FILES, LIST_FILES, Record, read_record, write_record
 from tsdetect.runs.recordings import Recording, content_digest, digest
+from tsdetect.runs.results import is_stale
 from tsdetect.runs.sources import NO_ROOM, failure
 from tsdetect.runs.surveying import OnProgress, Surveyor
 from tsdetect.runs.work import RunOptions
-from tsdetect.survey.positions import locate, locate_photo, position_inputs
+from tsdetect.survey.identity import IDS_FILE
+from tsdetect.survey.positions import locate, locate_photos, position_inputs
 from tsdetect.survey.stored import SURVEY_FILE, Survey, load_survey
 
 
@@ -32,6 +34,7 @@ class Outcome:
     record: Record
     survey: Survey | None = None
     skipped: bool = False
+    had_results: bool = False
     notes: list[str] = field(default_factory=list)
 
 
@@ -79,12 +82,13 @@ class _Job:
         self.earlier = read_record(self.folder) or Record("", work=self.work)
 
     def run(self, detector: Detector, on_progress: OnProgress) -> None:
+        self.outcome.had_results = self.earlier.finished
         if not self.options.force and folders.has_results(self.folder, self.earlier, self.work):
             self.outcome.record, self.outcome.skipped = self.earlier, True
             self.outcome.survey = load_survey(self.folder, self.source.path)
             if self.earlier.position_key != self._position_key():
                 self.relocate({})
-            if folders.has_lost(self.folder, self.earlier, of_list=True):
+            if is_stale(self.folder, self.earlier, [self.folder]):
                 self._relist(self.outcome.survey)
         elif folders.may_replace(self.earlier, self.work):
             self._detect(detector, on_progress)
@@ -109,8 +113,7 @@ class _Job:
         self._relist(survey)
 
     def _relist(self, survey: Survey) -> None:
-        self.outcome.notes += folders.clear(self.folder, self.outcome.record, LIST_FILES)
-        finish_run(self.folder, survey, self.outcome.record)
+        self.outcome.notes += finish_run(self.folder, survey, self.outcome.record)
 
     def _detect(self, detector: Detector, on_progress: OnProgress) -> None:
         record = self.outcome.record
@@ -139,7 +142,8 @@ class _Job:
         if record.finished and place != self.folder:
             self._make_way(self.folder)
             (place / folders.RECORD).unlink()
-            (place / SURVEY_FILE).unlink(missing_ok=True)
+            for name in (SURVEY_FILE, IDS_FILE):
+                (place / name).unlink(missing_ok=True)
             with suppress(OSError):
                 (place / folders.CROPS).rmdir()
             for name, path in folders.matching(place, FRAME_FILES).items():
@@ -155,14 +159,13 @@ class _Job:
         write_record(place, replace(self.outcome.record, finished=False))
 
     def _locate(self, survey: Survey, others: Mapping[Path, Timing]) -> list[str]:
-        if not survey.stills:
-            return locate(survey, self.path, self.gpx, self.options.gpx_offset, others)
-        for sign in survey.signs:
-            locate_photo(sign, self.options.base / (sign.image or ""))
-        return ["Photos take their positions from EXIF, not from --gpx"] if self.gpx else []
+        if survey.stills:
+            return locate_photos(survey, self.options.base, self.gpx, self.options.gpx_offset)
+        return locate(survey, self.path, self.gpx, self.options.gpx_offset, others)
 
     def _position_key(self) -> str:
-        files, tool = ([], "") if self.source.images else position_inputs(self.path, self.gpx)
+        given = [self.gpx] if self.gpx else []
+        files, tool = (given, "") if self.source.images else position_inputs(self.path, self.gpx)
         return digest(
             [content_digest(path) for path in files if os.access(path, os.R_OK)],
             self.options.gpx_offset,

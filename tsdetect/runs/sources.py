@@ -21,6 +21,7 @@ PREVIEW_SUFFIXES = {".lrv", ".lrf"}
 SYSTEM_FOLDERS = {"$recycle.bin", "recycler", "recycled", "#recycle", "@eadir", "lost+found"}
 SYSTEM_FOLDERS |= {"system volume information"}
 LONGEST_NAME = 200  # bytes, leaving room for a number
+NO_SUCH_FILE = "no such file or folder."
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
 
@@ -133,4 +134,4 @@ def _not_a_file(path: Path) -> str:
     if path.exists() or path.parts[0].endswith(":") or str(path).isdigit():
         # A stream's address may hold a password, so it is not repeated.
         return "`run` reads files and folders. For a camera or a stream, use `tsdetect live`."
-    return f"{path}: no such file or folder."
+    return f"{path}: {NO_SUCH_FILE}"

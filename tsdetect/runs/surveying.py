@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -10,8 +11,9 @@ from tsdetect.detector import Detector
 from tsdetect.errors import TsdetectError
 from tsdetect.loop.frames import FrameResult, process
 from tsdetect.parallel import ordered_map
+from tsdetect.reports.concealing import conceal, conceal_survey
 from tsdetect.reports.labels import LabelWriter
-from tsdetect.results import timed
+from tsdetect.results import Detection, timed
 from tsdetect.runs.folders import DATASET, PICTURES, Record
 from tsdetect.runs.recorder import Recorder, draw
 from tsdetect.runs.sources import Source
@@ -41,6 +43,8 @@ class Surveyor:
         self._tracker = Tracker()
         self.has_begun = False
         self.survey = Survey(source=str(source.path), signs=[], stills=bool(source.images))
+        if record.work:
+            self.survey.recording = f"{record.work.recording} {record.work.stream}"
         self._observer = Observer(self.survey)
 
     def run(self, folder: Path, make_way: Callable[[], None], on_progress: OnProgress) -> None:
@@ -67,12 +71,14 @@ class Surveyor:
                 folder,
                 video=options.video and reader is not None,
                 explain=options.explain,
-                reader=reader,
+                reader=None if options.private else reader,  # It gives the sound.
                 threads=threads,
             )
             resources.enter_context(recorder)
             resources.callback(self._conclude, recorder, began)
             finished: Iterator[FrameResult] = map(self._observer.add, chain([first], results))
+            if options.private and (options.video or options.labels):
+                finished = map(_concealed, finished)
             if options.labels:
                 labels = LabelWriter(folder / DATASET, options.labels, self._detector.families)
                 finished = self._labelled(finished, resources.enter_context(closing(labels)))
@@ -129,10 +135,11 @@ class Surveyor:
         self, results: Iterator[FrameResult], labels: LabelWriter
     ) -> Iterator[FrameResult]:
         for result in results:
+            found = _sure(result) if self._options.private else result.detections
             if result.time is None:
-                labels.add(result.image, self._relative(result), result.detections)
-            elif result.detections:
-                labels.add(result.image, f"frame-{result.index:06d}", result.detections)
+                labels.add(result.image, self._relative(result), found)
+            elif found:
+                labels.add(result.image, f"frame-{result.index:06d}", found)
             yield result
 
     def _saved(self, stills: Iterator[FrameResult], folder: Path) -> Generator[FrameResult]:
@@ -159,3 +166,17 @@ class Surveyor:
         if not self._images:
             self._observer.finish(self._tracker.finish())
             self.survey.start, self.survey.end = recorder.first_time, recorder.last_time
+        if self._options.private:
+            conceal_survey(self.survey)
+
+
+def _concealed(result: FrameResult) -> FrameResult:
+    with timed(result.latency_ms, "blur"):
+        signs = [(found.family, found.box) for found in _sure(result)]
+        return replace(result, image=conceal(result.image, signs))
+
+
+def _sure(result: FrameResult) -> list[Detection]:
+    """A box seen only once is left out of `steady`, and may well be a face or a number plate."""
+    tracks = {found.track for found in result.steady}
+    return [found for found in result.detections if found.track in tracks]

@@ -25,6 +25,7 @@ class Work(msgspec.Struct, frozen=True):
     has_gpx: bool
     only: frozenset[str]  # Empty for all families.
     release: str
+    private: bool = False
 
     def gives(self, wanted: Work) -> bool:
         """Whether `wanted` would find the same signs, and write nothing more."""
@@ -32,9 +33,10 @@ class Work(msgspec.Struct, frozen=True):
         return like == wanted and self.outputs >= wanted.outputs
 
     def spans(self, earlier: Work) -> bool:
-        """Whether this reads as much of the same footage."""
+        """Whether this reads as much of the same footage, and shows as much of it."""
         return (
             (self.recording, self.stream) == (earlier.recording, earlier.stream)
+            and self.private == earlier.private
             and self.start <= earlier.start
             and (self.end or math.inf) >= (earlier.end or math.inf)
             and self.every <= earlier.every
@@ -66,6 +68,7 @@ class RunOptions:
     labels: LabelFormat | None = None
     only: frozenset[str] = frozenset()
     force: bool = False
+    private: bool = False
     base: Path = Path()
 
     def work(self, recording: str, detector: str, stills: bool) -> Work:
@@ -73,5 +76,5 @@ class RunOptions:
         outputs |= {self.labels.value} if self.labels else set()
         of = RunOptions() if stills else self
         span = of.start, of.end, of.every, of.time_lapse
-        extras = frozenset(outputs), of.gpx is not None, self.only, __version__
+        extras = frozenset(outputs), of.gpx is not None, self.only, __version__, self.private
         return Work(recording, of.stream, detector, *span, *extras)

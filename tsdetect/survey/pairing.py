@@ -67,8 +67,8 @@ def spots_of(signs: Sequence[Sign]) -> np.ndarray:
     eastward = ((east - column("camera_longitude") + 180) % 360 - 180) * np.cos(np.radians(north))
     offset = (north - column("camera_latitude") + 1j * eastward) * METRES_PER_DEGREE
     spots["across"] = (offset * np.exp(-1j * np.radians(spots["travel"]))).imag
-    spots["family"] = [hash(sign.family) for sign in signs]  # That of "" is 0.
-    spots["name"] = [hash(sign.name or "") for sign in signs]
+    spots["family"] = [hash(sign.family) for sign in signs]
+    spots["name"] = [hash(sign.name or "") for sign in signs]  # That of "" is 0.
     return spots
 
 
@@ -91,9 +91,9 @@ def stance_penalty(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 def kind_penalty(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Infinite where they show different things."""
     differ = np.abs(one["value"] - other["value"]) > 0.01
-    for key in ("family", "name"):
-        differ |= (one[key] != other[key]) & (one[key] != 0) & (other[key] != 0)
-    doubt = sum(UNNAMED * (one[key] != other[key]) for key in ("family", "name"))
+    are_named = (one["name"] != 0) & (other["name"] != 0)
+    differ |= np.where(are_named, one["name"] != other["name"], one["family"] != other["family"])
+    doubt = UNNAMED * (one["name"] != other["name"])
     return np.where(differ, np.inf, doubt)
 
 
