@@ -148,6 +148,8 @@ def test_a_refused_password_is_one_line_and_leaves_no_folder(capfd):
         (["mine.txt", "--duration", "0"], 2, "above 0"),
         (["mine.txt", "--fps", "nan"], 2, "above 0"),
         (["mine.txt", "--jsonl", "mine.txt"], 2, "exists already"),
+        (["mine.txt", "--events", "mine.txt"], 2, "give --events a new file"),
+        (["mine.txt", "--events", "-", "--jsonl", "-"], 2, "two different files"),
     ],
 )
 def test_mistakes_get_one_line(arguments, status, cause, capsys):

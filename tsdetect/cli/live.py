@@ -3,11 +3,11 @@
 import math
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated
 
 import typer
 
@@ -17,11 +17,15 @@ from tsdetect.cli.process import abandon_stdout, prevent_pauses
 from tsdetect.errors import UsageError
 lazy from tsdetect.live.dashboard import show_dashboard
 lazy from tsdetect.live.display import why_no_window
-lazy from tsdetect.live.session import Session
+lazy from tsdetect.live.links import find_link
+lazy from tsdetect.live.receiver import Receiver
+lazy from tsdetect.live.recording import Recording
+lazy from tsdetect.live.session import Session, Sink
+lazy from tsdetect.live.sinks import Lines, Messages
 lazy from tsdetect.live.window import Window
 lazy from tsdetect.machine import is_closed_pipe
 lazy from tsdetect.video.camera import Camera
-lazy from tsdetect.video.feeds import open_feed
+lazy from tsdetect.video.feeds import Feed, open_feed
 
 
 def positive(value: float | None) -> float | None:
@@ -73,6 +77,19 @@ def live(
         str | None,
         typer.Option(metavar="FILE", help="Write a line per frame; - is standard output."),
     ] = None,
+    events: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write a line when a sign is seen, named or passed; - is standard output.",
+        ),
+    ] = None,
+    gps: Annotated[
+        str | None,
+        typer.Option(
+            metavar="RECEIVER", help="Positions from gpsd, gpsd://HOST:PORT or a serial PORT@BAUD."
+        ),
+    ] = None,
     explain: Annotated[
         bool, typer.Option("--explain", help="Colour the surviving patches by visual word.")
     ] = False,
@@ -95,6 +112,8 @@ def live(
 
     warn = partial(say, style="yellow")
     feed = open_feed(camera, parse_size(size), fps)
+    receiver = Receiver(find_link(gps), keep=out is not None, notify=warn) if gps else None
+    _check_new({"--jsonl": jsonl, "--events": events})
     detector = options.load_detector(
         model,
         config=config,
@@ -106,13 +125,19 @@ def live(
     )
     obstacle = None if headless else why_no_window()
     source = Camera(feed, duration=duration, reconnect=reconnect, notify=warn)
-    with _opened(jsonl) as lines:
-        session = Session(
-            source, detector, tell, out=out, video=not no_video, explain=explain, lines=lines
-        )
-        lines_on_screen = lines is not None and lines.isatty()
-
-        def watch() -> None:
+    recording = Recording(out, feed, video=not no_video, explain=explain) if out else None
+    lines_on_screen = "-" in (jsonl, events) and sys.stdout.isatty()
+    with ExitStack() as stack:
+        sinks: list[Sink] = []
+        if events:
+            sinks.append(stack.enter_context(_lines(events, source)).events)
+        if jsonl:
+            sinks.append(stack.enter_context(_lines(jsonl, source)).frame)
+        sinks.append(Messages(feed, tell))
+        session = Session(source, detector, sinks, receiver=receiver, recording=recording)
+        stack.callback(_conclude, session, feed, tell, warn)
+        prevent_pauses()
+        with session.running():
             if not headless and obstacle is None:
                 Window(session, explain, say).show()
                 return
@@ -123,36 +148,44 @@ def live(
             else:
                 session.wait_for_end()
 
-        prevent_pauses()
-        try:
-            session.run(watch)
-        finally:
-            for warning in feed.warnings:
-                warn(f"{feed.label}: {warning}")
-            if feed.slipped_seconds:
-                tell(f"Reading could not hold the pace, and lost {feed.slipped_seconds:.1f} s.")
-            if session.meter.frames:
-                tell(f"{session.meter.summary()}; signs: {session.signs}")
-            if session.folder:
-                tell(f"Recorded in {session.folder}")
+
+def _conclude(
+    session: Session, feed: Feed, tell: Callable[[str], None], warn: Callable[[str], None]
+) -> None:
+    for warning in feed.warnings:
+        warn(f"{feed.label}: {warning}")
+    if feed.slipped_seconds:
+        tell(f"Reading could not hold the pace, and lost {feed.slipped_seconds:.1f} s.")
+    if session.meter.frames:
+        tell(f"{session.meter.summary()}; signs: {session.signs}")
+    if session.recording and session.recording.folder:
+        for note in session.recording.record.position_notes:
+            warn(note)
+        tell(f"Recorded in {session.recording.folder}")
+
+
+def _check_new(targets: dict[str, str | None]) -> None:
+    paths = {option: Path(target) for option, target in targets.items() if target}
+    if len({path.resolve() for path in paths.values()}) < len(paths):
+        raise UsageError(f"{' and '.join(paths)} need two different files.")
+    for option, path in paths.items():
+        if targets[option] != "-" and path.is_file() and path.stat().st_size:
+            raise UsageError(f"{path} exists already; give {option} a new file.")
 
 
 @contextmanager
-def _opened(jsonl: str | None) -> Iterator[TextIO | None]:
-    if jsonl is None:
-        yield None
-        return
-    path = Path(jsonl)
-    if jsonl != "-" and path.is_file() and path.stat().st_size:
-        raise UsageError(f"{path} exists already; give --jsonl a new file.")
-    lines = sys.stdout if jsonl == "-" else path.open("w", encoding="utf-8")
+def _lines(target: str, camera: Camera) -> Iterator[Lines]:
+    file = sys.stdout if target == "-" else Path(target).open("w", encoding="utf-8")  # noqa: SIM115
     try:
-        yield lines
+        with closing(Lines(file, camera)) as lines:
+            yield lines
+        if lines.left_out:
+            say(f"{lines.left_out} lines were left out for a slow reader.", style="yellow")
     finally:
         try:
-            lines.flush() if jsonl == "-" else lines.close()
+            file.flush() if target == "-" else file.close()
         except OSError as error:
             if not is_closed_pipe(error):
                 raise
-            if jsonl == "-":
+            if target == "-":
                 abandon_stdout()

@@ -1,1 +1,1 @@
-"""A live session, and the two ways to watch one: a window and a terminal dashboard."""
+"""Signs as they come: events, cameras and GPS receivers, and a window and a dashboard on them."""

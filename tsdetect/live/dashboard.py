@@ -7,6 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from tsdetect.live.session import Session
+from tsdetect.live.sinks import limit_text
 from tsdetect.reports.drawing import label
 from tsdetect.reports.palette import share_bar
 
@@ -30,8 +31,18 @@ def dashboard(session: Session, title: str) -> RenderableType:
             stages.add_row(stage, f"{ms:5.1f} ms", share_bar(stage, ms / total, 40))
         in_view = ", ".join(map(label, latest.steady)) or "none"
         body = Group(
+            Text.assemble(
+                (f" {limit_text(session.speed_limit)} ", "bold reverse"), _where(session)
+            ),
             Text(reading.headline, "bold"),
             stages,
             Text(f"frames: {reading.frames}   signs: {session.signs}   in view: {in_view}"),
         )
     return Panel(body, title=Text(title), subtitle="Ctrl-C stops", width=72, border_style="dim")
+
+
+def _where(session: Session) -> str:
+    if session.receiver is None:
+        return ""
+    fix = session.receiver.fix
+    return f"   at {fix.latitude:.5f}, {fix.longitude:.5f}" if fix else "   no position"

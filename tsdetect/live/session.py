@@ -1,74 +1,73 @@
 """The frame loop on a camera, on its own thread, feeding whatever sinks were asked for."""
 
-import time
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import replace
-from pathlib import Path
-from threading import Event, Thread
-from typing import TextIO
+import threading
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, contextmanager, nullcontext
 
 from tsdetect.detector import Detector
+from tsdetect.live.api import with_events
 from tsdetect.live.meter import Meter
 from tsdetect.loop.frames import FrameResult, process
-from tsdetect.machine import is_closed_pipe
-from tsdetect.runs.finishing import finish_run
-from tsdetect.runs.folders import Record, claim_folder
-from tsdetect.runs.recorder import Recorder
-from tsdetect.survey.sharing import shareable
-from tsdetect.survey.stored import Survey
+from tsdetect.tracking.events import Announcer
+from tsdetect.tracking.limits import SpeedLimit
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.camera import Camera
+lazy from tsdetect.live.receiver import Receiver
+lazy from tsdetect.live.recording import Recording
 
 WAKE_SECONDS = 0.2  # On Windows, Ctrl-C cannot interrupt a wait that has no time limit.
 
+type Sink = Callable[[FrameResult], object]
 
-def _wait(event: Event) -> None:
-    while not event.wait(WAKE_SECONDS):
+
+def _wait(flag: threading.Event) -> None:
+    while not flag.wait(WAKE_SECONDS):
         pass
 
 
 class Session:
-    """`latest` is the newest result, undrawn; `fresh` is set when it changes."""
+    """`latest` is the newest result, undrawn; `fresh` is set when it changes.
+
+    Each sink gets every result on the loop's thread, before the recording spends time on it.
+    """
 
     def __init__(
         self,
         camera: Camera,
         detector: Detector,
-        notify: Callable[[str], None],
+        sinks: Sequence[Sink],
         *,
-        out: Path | None = None,
-        video: bool = True,
-        explain: bool = False,
-        lines: TextIO | None = None,
+        receiver: Receiver | None = None,
+        recording: Recording | None = None,
     ) -> None:
-        self.meter = Meter()
+        self.meter, self.receiver, self.recording = Meter(), receiver, recording
         self.latest: FrameResult | None = None
-        self.folder: Path | None = None
         self.signs = 0
-        self.fresh, self.ended = Event(), Event()
-        self._camera, self._detector, self._notify = camera, detector, notify
-        self._out, self._video, self._explain, self._lines = out, video, explain, lines
-        # Never a path, so that a later `run` of the same file does not replace the recording.
-        self._identity = f"live: {camera.feed.label}"
-        self._tracker = Tracker()
-        self._recorder: Recorder | None = None
+        self.fresh, self.ended = threading.Event(), threading.Event()
+        self._camera, self._detector, self._sinks = camera, detector, sinks
+        self._tracker = Tracker(keep_signs=recording is not None)
+        self._announcer = Announcer(local_unit=lambda: receiver.unit if receiver else None)
         self._error: Exception | None = None
 
-    def run(self, watch: Callable[[], object]) -> None:
-        """Detect until `watch` returns or raises. Ctrl-C lands in `watch`, never in the middle
-        of a write, so a recording is whole however the session ends."""
-        began, is_finished = time.perf_counter(), False
-        worker = Thread(target=self._work, name="tsdetect-live")
-        with self._camera:
+    @property
+    def speed_limit(self) -> SpeedLimit | None:
+        return self._announcer.speed_limit
+
+    @contextmanager
+    def running(self) -> Generator[None]:
+        """Detect until the block is left. Ctrl-C lands in the block, never in the middle of a
+        write, so a recording is whole however the session ends."""
+        is_finished = False
+        worker = threading.Thread(target=self._work, name="tsdetect-live", daemon=True)
+        with self.receiver or nullcontext(), self._camera:
             worker.start()
             try:
-                watch()
+                yield
                 is_finished = True
             finally:
                 self._camera.stop()
                 worker.join()
-                self._save(is_finished and self._error is None, time.perf_counter() - began)
+                self._save(is_finished)
         if self._error is not None:
             raise self._error
 
@@ -82,10 +81,9 @@ class Session:
 
     def _work(self) -> None:
         try:
-            with ExitStack() as open_files:
-                for result in process(self._camera, self._detector, self._tracker, live=True):
-                    if self.latest is None:
-                        self._begin(result, open_files)
+            results = process(self._camera, self._detector, self._tracker, live=True)
+            with closing(results):
+                for result in with_events(results, self._announcer):
                     self._deliver(result)
         except Exception as error:
             self._error = error
@@ -93,53 +91,20 @@ class Session:
             self.ended.set()
             self.fresh.set()
 
-    def _begin(self, first: FrameResult, open_files: ExitStack) -> None:
-        """Only once there is a picture, so that a camera that fails leaves no folder behind."""
-        feed = self._camera.feed
-        height, width = first.image.shape[:2]
-        gave = f"{width}x{height}" + (f" at {feed.rate:.4g} fps" if feed.rate else "")
-        asked = [f"{feed.size[0]}x{feed.size[1]}"] if feed.size else []
-        asked += [f"{feed.fps:g} fps"] if feed.fps else []
-        self._notify(
-            f"{feed.label}: {gave}" + (f" (asked for {', '.join(asked)})" if asked else "")
-        )
-        if self._out is not None:
-            self.folder = claim_folder(self._out, feed.name, self._identity)
-            recorder = Recorder(self.folder, video=self._video, explain=self._explain)
-            self._recorder = open_files.enter_context(recorder)
-
     def _deliver(self, result: FrameResult) -> None:
-        """Whoever waits for the result gets it before the recorder spends time on it."""
-        if self._lines is not None:
-            line = replace(result, source=shareable(result.source)).to_json()
-            try:
-                print(line, file=self._lines, flush=True)
-            except OSError as error:
-                if not is_closed_pipe(error):
-                    raise
-                self._camera.stop()  # The reader has had enough, as `head` does.
-        for sign in result.confirmed:
-            self.signs += 1
-            self._notify(f"{result.time:7.1f} s  #{sign.track}  {sign.label}  {sign.score:.0%}")
+        for sink in self._sinks:
+            sink(result)
+        self.signs += len(result.confirmed)
+        self.meter.add(result)
         self.latest = result
         self.fresh.set()
-        if self._recorder is not None:
-            self._recorder.add(replace(result, image=result.image.copy()))
-        self.meter.add(result)
+        if self.recording is not None:
+            self.recording.add(result)
 
-    def _save(self, is_finished: bool, seconds: float) -> None:
-        if self.folder is None or self._recorder is None:
-            return
-        feed, recorder = self._camera.feed, self._recorder
-        signs = self._tracker.finish()
-        survey = Survey(
-            source=feed.label, signs=signs, start=recorder.first_time, end=recorder.last_time
-        )
-        record = Record(
-            self._identity,
-            finished=is_finished,
-            warnings=feed.warnings + self._camera.outages,
-            errors=[str(self._error)] if self._error else [],
-        )
-        recorder.fill(record, seconds)
-        finish_run(self.folder, survey, record)
+    def _save(self, is_finished: bool) -> None:
+        if self.recording is not None:
+            record = self.recording.record
+            record.finished = is_finished and self._error is None
+            record.warnings = self._camera.feed.warnings + self._camera.outages
+            record.errors = [str(self._error)] if self._error else []
+            self.recording.finish(self._tracker.finish(), self.receiver)

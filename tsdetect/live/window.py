@@ -10,17 +10,19 @@ import numpy as np
 from tsdetect.live.meter import Reading
 from tsdetect.live.session import Session
 from tsdetect.loop.frames import FrameResult
-from tsdetect.reports.drawing import FONT, WHITE, annotate
+from tsdetect.reports.drawing import FONT, INK, WHITE, annotate
 from tsdetect.reports.palette import stage_colour
 from tsdetect.results import timed
+from tsdetect.tracking.limits import SpeedLimit
 
 TITLE = "tsdetect"
 KEYS = "q quit   space pause   s snapshot   e explain"
 ESCAPE = "\x1b"
 IDLE_SECONDS = 0.1  # Longer than a frame, so that each is drawn once.
 LARGEST_WINDOW = (1280, 800)
-PANEL_HEIGHT, NARROWEST = 92, 720
+PANEL_HEIGHT, NARROWEST = 92, 800
 BACKGROUND, TRACK, SOFT = (39, 28, 22), (66, 48, 39), (184, 162, 149)
+RING = (45, 30, 210)
 
 
 class Window:
@@ -30,6 +32,7 @@ class Window:
         self._session, self._explain, self._notify = session, explain, notify
         self._paused = False
         self._shown: FrameResult | None = None
+        self._limit: SpeedLimit | None = None
         self._draw_ms = 0.0
 
     def show(self) -> None:
@@ -40,7 +43,7 @@ class Window:
                 self._session.fresh.wait(IDLE_SECONDS)
                 self._session.fresh.clear()
                 if not self._paused:
-                    self._shown = self._session.latest
+                    self._shown, self._limit = self._session.latest, self._session.speed_limit
                 reading = self._session.meter.read()
                 if self._shown is None or reading is None:
                     continue
@@ -63,8 +66,9 @@ class Window:
         elif key == "e":
             self._explain = not self._explain
         elif key == "s":
+            recording = self._session.recording
             name = f"snapshot-{datetime.now():%Y%m%d-%H%M%S-%f}.png"
-            path = (self._session.folder or Path()) / name
+            path = ((recording and recording.folder) or Path()) / name
             try:
                 path.write_bytes(cv2.imencode(".png", self._annotated(result))[1].tobytes())
                 self._notify(f"Saved {path}")
@@ -92,8 +96,24 @@ class Window:
             image, 0, PANEL_HEIGHT, *sides, cv2.BORDER_CONSTANT, value=BACKGROUND
         )
         headline = ("paused   " if self._paused else "") + reading.headline
-        _draw_panel(canvas[-PANEL_HEIGHT:], headline, reading.stage_ms | {"draw": self._draw_ms})
+        if (receiver := self._session.receiver) and not receiver.fix:
+            headline += "   no position"
+        limit, figures = np.hsplit(canvas[-PANEL_HEIGHT:], [PANEL_HEIGHT])
+        _draw_limit(limit, self._limit)
+        _draw_panel(figures, headline, reading.stage_ms | {"draw": self._draw_ms})
         return canvas
+
+
+def _draw_limit(square: np.ndarray, limit: SpeedLimit | None) -> None:
+    """The limit in force as a sign, which is blank and dim while there is none."""
+    middle = len(square) // 2
+    for radius, colour in ((40, RING if limit else TRACK), (32, WHITE if limit else BACKGROUND)):
+        cv2.circle(square, (middle, middle), radius, colour, cv2.FILLED, cv2.LINE_AA)
+    number, unit = (f"{limit.value:g}", limit.unit or "") if limit else ("--", "")
+    for text, size, weight, below in ((number, 0.85, 2, -5 if unit else 0), (unit, 0.4, 1, 16)):
+        width, height = cv2.getTextSize(text, FONT, size, weight)[0]
+        corner = middle - width // 2, middle + below + round(0.38 * height)
+        cv2.putText(square, text, corner, FONT, size, INK if limit else SOFT, weight, cv2.LINE_AA)
 
 
 def _draw_panel(panel: np.ndarray, headline: str, stage_ms: dict[str, float]) -> None:
