@@ -1,5 +1,6 @@
 import json
 import shutil
+import time
 from pathlib import Path
 
 import cv2
@@ -15,6 +16,7 @@ from tsdetect.profiling.latency import compare
 from tsdetect.profiling.latency_page import axis_ticks, latency_page
 from tsdetect.profiling.trace import TIMELINE_COLUMNS, Trace, build_report
 from tsdetect.results import FUNNEL, STAGES
+from tsdetect.video.feeds import Feed
 
 QUICK = ("--duration", 0.2)
 ROOT = Path(__file__).parents[2]
@@ -90,6 +92,48 @@ def test_waiting_and_drops_are_apart_from_work():
     report = build_report("a", trace, trace, 33, None)
     assert (report.stages["total"].max, report.paced.waiting.max) == (10, 30)
     assert (report.paced.dropped, report.paced.camera_fps, report.budget.missed) == (2, 25, 4)
+
+
+def paced_report(indices, lost=0.0, asked=None):
+    """At 120 fps, each result 5 ms old. By the last frame, reading is `lost` seconds behind."""
+    trace = Trace()
+    trace.asked_fps = asked
+    for index in indices:
+        trace.add(index, index / 120, {"decode": 4.0, "features": 1.0, "encode": 9.0}, {})
+        trace.add_age(
+            5.0, 0.0, None if lost is None else 70 + index / 120 + lost * index / indices[-1]
+        )
+    return build_report("a", trace, trace, 500, None)
+
+
+@pytest.mark.parametrize(
+    ("report", "met", "held", "words"),
+    [
+        (paced_report(range(120)), True, 120, "Meets the 500 ms budget at 120 fps: 0 of 120"),
+        (paced_report(range(0, 121, 2)), False, 60.5, "60 of 121 frames dropped"),
+        (paced_report(range(49), lost=2.6), False, 16.3, "312 of them because decoding fell"),
+        (paced_report(range(120), asked=240), False, 120, "the source gave only 120.0 fps"),
+        (paced_report(range(120), lost=None), True, 120, "cannot show whether decoding fell"),
+    ],
+)
+def test_prompt_results_meet_a_budget_only_if_the_rate_is_held(report, met, held, words):
+    assert (report.budget.met, round(report.paced.held_fps, 1)) == (met, held)
+    assert words in report.verdict and report.verdict in latency_page(report)
+    assert report.slowest_stage == ("decode", 4, 0.8)
+
+
+def test_a_file_that_cannot_be_read_at_the_rate_misses_any_budget(clip, monkeypatch, capsys):
+    monkeypatch.setattr(Feed, "fitted", lambda self, frame: time.sleep(0.04) or frame)
+    assert invoke("profile", clip, "--fps", 120, "--budget-ms", 1e6) == 1
+    assert invoke("live", clip, "--headless", "--fps", 120, "--jsonl", "log.jsonl") == 0
+    assert invoke("profile", "log.jsonl", "--budget-ms", 1e6) == 1
+    assert capsys.readouterr().err.count("because decoding fell behind") == 2
+
+
+def test_a_page_of_work_alone_claims_no_rate_and_no_drops():
+    page = latency_page(build_report("a", traced([{"decode": 1.0}] * 3), None, 33, None))
+    assert "waiting and drops are unknown" in page
+    assert not any(claim in page for claim in ("Meets", "dropped", "✓", "Capture to result"))
 
 
 def test_a_comparison_tells_change_from_noise():
@@ -226,6 +270,10 @@ def test_the_page_in_a_browser(clip):
         assert page.locator("#timeline .column").count() == 12
         assert page.locator("#timeline .mark").count() == 5
         assert all(page.is_visible(f"#{part}") for part in ("paced", "sweep", "comparison"))
+        assert page.locator(".figure h2").all_text_contents()[:2] == ["Rate held", "Slowest stage"]
+        page.set_viewport_size({"width": 360, "height": 740})
+        too_wide = "all => all.filter(one => one.scrollWidth > one.clientWidth).map(one => one.id)"
+        assert page.eval_on_selector_all("html, section, .figure", too_wide) == []
     assert events == [address]
 
 

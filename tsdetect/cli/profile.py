@@ -42,7 +42,7 @@ def profile(
             metavar="MS",
             callback=positive,
             show_default=f"{USUAL_BUDGET_MS:g}",
-            help="Deadline for p99 capture to result. If given and missed, exit 1.",
+            help="Deadline for p99 capture to result. If given, a miss or drops give exit 1.",
         ),
     ] = None,
     sweep: Annotated[
@@ -71,7 +71,7 @@ def profile(
     verifier: options.Verifier = None,
     quiet: options.Quiet = False,
 ) -> None:
-    """LatencyReport where each frame's time goes, and whether results come within a budget."""
+    """Report where each frame's time goes, and whether results come within a budget."""
     _check_replaceable(json, JSON_START)
     _check_replaceable(html, HTML_START)
     if json and json == html:

@@ -25,7 +25,9 @@ FUNNEL_LABELS = {
     "past_spatial": "past the spatial verifier",
     "detections": "detections",
 }
+AFTER_RESULT = ("draw", "encode")
 NOISE_SHARE, NOISE_MS = 0.05, 0.05
+TOLERATED_DROPS = 0.01  # As many as p99 allows to be late.
 
 
 class Spread(msgspec.Struct, frozen=True):
@@ -56,7 +58,11 @@ class Moment(msgspec.Struct, frozen=True):
 
 
 class Paced(msgspec.Struct, frozen=True):
-    """Frames that arrived at a camera's pace, with the ages of their results."""
+    """Frames that arrived at a camera's pace, with the ages of their results.
+
+    `unread` of the `dropped` were due while decoding was behind; it is None where a log cannot
+    show that. `stage_ms` holds this pass's means.
+    """
 
     frames: int
     dropped: int
@@ -64,10 +70,42 @@ class Paced(msgspec.Struct, frozen=True):
     age: Spread
     waiting: Spread
     timeline: list[Moment]
+    unread: int | None = None
+    asked_fps: float | None = None
+    stage_ms: dict[str, float] = {}
+
+    @property
+    def due(self) -> int:
+        return self.frames + self.dropped
+
+    @property
+    def wanted_fps(self) -> float:
+        return self.asked_fps or self.camera_fps
+
+    @property
+    def held_fps(self) -> float:
+        return self.camera_fps * self.frames / self.due
+
+    @property
+    def is_source_slow(self) -> bool:
+        return 0 < self.camera_fps < (1 - NOISE_SHARE) * self.wanted_fps
+
+    @property
+    def keeps_up(self) -> bool:
+        return self.dropped <= TOLERATED_DROPS * self.due and not self.is_source_slow
+
+    @property
+    def losses(self) -> str:
+        text = f"{self.dropped} of {self.due} frames dropped"
+        if self.unread:
+            text += f", {self.unread} of them because decoding fell behind"
+        if self.is_source_slow:
+            text += f"; the source gave only {self.camera_fps:.1f} fps"
+        return text
 
 
 class Budget(msgspec.Struct, frozen=True):
-    """Met when the 99th percentile of `measure` is within `ms`."""
+    """Met when the 99th percentile of `measure` is within `ms`, and a paced pass keeps up."""
 
     ms: float
     measure: str
@@ -137,11 +175,42 @@ class LatencyReport(msgspec.Struct, kw_only=True, tag_field="written_by", tag="t
 
     @property
     def verdict(self) -> str:
-        budget = self.budget
+        budget, paced = self.budget, self.paced
+        if paced is None:
+            return (
+                f"The work per frame {'fits' if budget.met else 'exceeds'} the {budget.ms:g} ms "
+                f"budget: p99 is {budget.p99:.1f} ms. No frame came at a camera's pace, so "
+                "waiting and drops are unknown"
+            )
+        verdict = (
+            f"{'Meets' if budget.met else 'Misses'} the {budget.ms:g} ms budget at "
+            f"{paced.wanted_fps:.3g} fps: {paced.losses}; p99 capture to result is "
+            f"{budget.p99:.1f} ms"
+        )
+        if paced.unread is None:
+            return f"{verdict}. This record cannot show whether decoding fell behind"
+        return verdict
+
+    @property
+    def slowest_stage(self) -> tuple[str, float, float]:
+        """Its name, mean and share of the work; at a camera's pace, if there was such a pass."""
+        means = (self.paced and self.paced.stage_ms) or {
+            name: stage.mean for name, stage in self.stages.items() if name != "total"
+        }
+        name = max(means, key=means.__getitem__)
+        return name, means[name], means[name] / (sum(means.values()) or 1)
+
+    @property
+    def two_p99s(self) -> str:
+        """Why the p99 of the work is not that of capture to result."""
+        assert self.paced
+        extra = " and ".join(name for name in AFTER_RESULT if name in self.stages)
         return (
-            f"{'Meets' if budget.met else 'Misses'} the {budget.ms:g} ms budget: "
-            f"p99 {budget.measure} is {budget.p99:.1f} ms, "
-            f"and {budget.missed} of {budget.frames} frames were late"
+            f"Capture to result ({self.paced.age.p99:.1f} ms) is how old a result is when a "
+            "program gets it, waiting included, and is held against the budget. Work per frame "
+            f"({self.stages['total'].p99:.1f} ms) adds up the stages without the waiting"
+            + (f", and includes {extra}, which come after the result" if extra else "")
+            + (". It is from a separate pass, flat out." if "warm_up" in self.startup_ms else ".")
         )
 
     @property

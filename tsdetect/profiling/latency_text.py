@@ -40,7 +40,8 @@ def _sections(report: LatencyReport) -> Iterator[RenderableType]:
     yield _facts(report)
     if report.comparison:
         yield from _comparison(report.comparison)
-    yield Text(f"\n{report.verdict}", "bold green" if report.budget.met else "bold red")
+    tone = "red" if not report.budget.met else "green" if report.paced else "default"
+    yield Text(f"\n{report.verdict}", f"bold {tone}")
     if report.sweep:
         table = _table("sweep, ms to result", "p50", "p99", "dropped", "budget")
         for trial in report.sweep:
@@ -75,15 +76,17 @@ def _timeline(report: LatencyReport) -> Text:
 
 def _facts(report: LatencyReport) -> Table:
     facts = {
-        "Slowest": ", ".join(
+        "Slowest frames": ", ".join(
             f"frame {moment.frame} {moment.ms:.1f} ms ({report.cause(moment)[0]})"
             for moment in report.slowest[:3]
         )
     }
+    facts["Slowest stage"] = "{}, {:.1f} ms, {:.0%} of the work".format(*report.slowest_stage)
     if report.fps:
         facts["Throughput"] = f"{report.fps:.1f} frames a second"
     if paced := report.paced:
-        facts["Dropped"] = f"{paced.dropped} of {paced.frames + paced.dropped} at a camera's pace"
+        facts["Rate held"] = f"{paced.held_fps:.1f} of {paced.wanted_fps:.3g} fps"
+        facts["Two p99s"] = report.two_p99s
     if report.startup_ms:
         facts["Start-up"] = ", ".join(
             f"{name.replace('_', ' ')} {ms:,.0f} ms" for name, ms in report.startup_ms.items()

@@ -12,6 +12,7 @@ import msgspec
 
 from tsdetect.detector import Detector
 from tsdetect.errors import TsdetectError, UsageError
+from tsdetect.live.api import with_events
 from tsdetect.loop.frames import FrameResult, process
 from tsdetect.machine import describe_machine
 from tsdetect.profiling.latency import LatencyReport, Trial
@@ -19,6 +20,7 @@ from tsdetect.profiling.trace import Trace, build_report
 from tsdetect.results import timed
 from tsdetect.runs.folders import LOG, read_record
 from tsdetect.runs.recorder import Recorder
+from tsdetect.tracking.events import Announcer
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.camera import Camera
 from tsdetect.video.feeds import Feed, FileFeed, Size, open_feed
@@ -28,7 +30,6 @@ from tsdetect.video.reader import VideoReader
 
 SWEEP_HEIGHTS = (1080, 720, 540, 360)
 SWEEP_THREADS = (1, 2, 4)
-TOLERATED_DROPS = 0.01  # As many as p99 allows to be late.
 REPEATS_OF_ONE_STILL = 20
 WARM_UP_FRAMES = 4
 LONGEST_LINE = 10**7  # So that a huge file that is no log fails at once.
@@ -104,7 +105,6 @@ class Profiler:
                 size = round(width * scale), round(height * scale)
                 title = f"{size[0]}x{size[1]}, threads {detector.threads}"
                 paced = self.paced(detector, self._feed(size), title).paced()
-                keeps_up = paced.dropped <= TOLERATED_DROPS * (paced.frames + paced.dropped)
                 # Keyed by what the camera gave, which may be one size for several requests.
                 trials[self._seen_size, detector.threads] = Trial(
                     *self._seen_size,
@@ -112,7 +112,7 @@ class Profiler:
                     age=paced.age,
                     frames=paced.frames,
                     dropped=paced.dropped,
-                    met=keeps_up and paced.age.p99 <= self.budget_ms,
+                    met=paced.keeps_up and paced.age.p99 <= self.budget_ms,
                 )
         return sorted(trials.values(), key=lambda trial: (-trial.height, trial.threads))
 
@@ -144,10 +144,13 @@ class Profiler:
     def paced(self, detector: Detector, feed: Feed, title: str) -> Trace:
         self.announce(title)
         trace = Trace()
+        trace.asked_fps = feed.fps
         with Camera(feed, duration=self.seconds) as camera:
-            for result in self._results(islice(camera, self.frames), detector, live=True):
-                trace.add(result.index, result.captured, result.latency_ms, result.funnel)
-                trace.add_age(1e3 * (result.done - result.captured), result.waiting_ms)
+            results = self._results(islice(camera, self.frames), detector, live=True)
+            for result in with_events(results, Announcer()):
+                trace.add(result.index, result.time or 0.0, result.latency_ms, result.funnel)
+                age_ms = 1e3 * (result.done - result.captured)
+                trace.add_age(age_ms, result.waiting_ms, result.captured)
         return trace
 
     def _results(
@@ -160,7 +163,7 @@ class Profiler:
 
 
 class LogLine(msgspec.Struct):
-    """What the report needs of a line of `detections.jsonl`. Only `live` writes `age_ms`."""
+    """What the report needs of a line of `detections.jsonl`. Only `live` writes the last two."""
 
     frame: int
     time: float | None
@@ -168,6 +171,7 @@ class LogLine(msgspec.Struct):
     funnel: dict[str, int] = {}
     waiting_ms: float = 0.0
     age_ms: float | None = None
+    captured: float | None = None
 
 
 def find_log(source: str) -> Path | None:
@@ -191,7 +195,7 @@ def report_from_log(path: Path, budget_ms: float) -> LatencyReport:
                 ) from None
             trace.add(line.frame, line.time or 0.0, line.latency_ms, line.funnel)
             if line.age_ms is not None:
-                trace.add_age(line.age_ms, line.waiting_ms)
+                trace.add_age(line.age_ms, line.waiting_ms, line.captured)
     if not trace.work:
         raise TsdetectError(f"{path}: the log holds no timed frame.")
     paced = trace if len(trace.ages) == len(trace) else None
