@@ -70,7 +70,7 @@ def test_equals_its_slow_twin(seed, count, height, width):
 def test_the_largest_products_do_not_saturate():
     weights = np.repeat(np.int8([63, -63]), 8 * 64).reshape(16, 1, 1, 64)
     extreme = Convolution(weights, np.ones(16, np.float32), np.zeros(16, np.float32), 0, real=True)
-    sums = extreme([np.full((1, 1, 1, 64), 255, np.uint8)]).ravel()
+    sums = IntegerNetwork((extreme,))(np.full((1, 1, 1, 64), 255, np.uint8)).ravel()
     assert sums.tolist() == 8 * [255 * 63 * 64] + 8 * [-255 * 63 * 64]
 
 

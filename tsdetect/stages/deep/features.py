@@ -5,16 +5,17 @@ is centred at stride * (x + 0.5, y + 0.5). A linear gate reads the middle cell; 
 that pass does the head turn all nine into a descriptor.
 """
 
+from copy import replace
+from functools import cached_property
 from typing import Annotated, NamedTuple
 
 import cv2
 import numpy as np
 from msgspec import Meta
-from numpy.lib.stride_tricks import sliding_window_view
 
-from tsdetect.stages import geometry, pyramid
+from tsdetect.stages import pyramid
 from tsdetect.stages.deep.integer_network import Convolution, IntegerNetwork
-from tsdetect.stages.gate import keep_best
+from tsdetect.stages.kernel import kernel
 from tsdetect.stages.pyramid import WHOLE, Part
 from tsdetect.stored import Stored, require
 
@@ -23,9 +24,11 @@ SMALLEST_LEVEL = 16
 
 
 class Level(NamedTuple):
-    """Cells with their border, the frame pixels per level pixel, and the frame row of the top."""
+    """Cells with their border, the gate's score of each, the frame pixels per level pixel, and
+    the frame row of the top."""
 
     cells: np.ndarray
+    scores: np.ndarray
     scale: float
     top: float
 
@@ -41,7 +44,7 @@ class LearntFeatures(Stored, frozen=True, tag_field="kind", tag="learnt"):
         """The length of a descriptor."""
         cells = self.trunk.check((SMALLEST_LEVEL, SMALLEST_LEVEL, 3), real=False)
         require(self.gate.real and self.gate.check([cells, cells]) == (*cells[:2], 1), "a bad gate")
-        require(self.gate.source == 1, "the gate must read the cells")
+        require(self.gate.source == 1 and not self.gate.skip, "the gate must read the cells")
         *sides, length = self.head.check((1, 1, SPAN * SPAN * cells[2]), real=True)
         require(sides == [1, 1], "the head must give one descriptor a patch")
         return length
@@ -50,32 +53,58 @@ class LearntFeatures(Stored, frozen=True, tag_field="kind", tag="learnt"):
         """Of the finest level, which is three quarters of the work, only `part.rows`."""
         if min(image.shape[:2]) < SMALLEST_LEVEL * part.zoom + 2:
             return []
-        level, scale, levels = pyramid.reduce(image, part.zoom), part.zoom, []
+        level, scale, levels = pyramid.reduce(image, part.zoom), float(part.zoom), []
         first, last, _ = part.rows.indices(len(image))
         rows = slice(int(first / scale), int(last / scale))
         while min(level.shape[:2]) >= SMALLEST_LEVEL:
-            levels.append(Level(self.trunk(level[None, rows])[0], scale, rows.start * scale))
+            cells, scores = self._gated.last_maps(level[None, rows])
+            levels.append(Level(cells[0], scores.ravel(), scale, rows.start * scale))
             even = level[: len(level) & -2, : level.shape[1] & -2]
             level = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
             scale, rows = 2 * scale, slice(0, None)
         return levels
 
     def count(self, levels: list[Level]) -> int:
-        return sum((len(level.cells) - 2) * (level.cells.shape[1] - 2) for level in levels)
+        return sum(len(level.scores) for level in levels)
 
     def describe(self, levels: list[Level], most: int | None) -> tuple[np.ndarray, np.ndarray]:
         """Squares and descriptors of the best `most` patches that pass the gate; None is all."""
-        scored = []
-        for level in levels:
-            scores = self.gate(2 * [level.cells[None]]).ravel()
-            passed = np.flatnonzero(scores > (-np.inf if most is None else self.floor))
-            scored.append((passed, scores[passed]))
-        centres, sides, patches = [], [], []
-        for (cells, scale, top), at in zip(levels, keep_best(scored, most or 2**62), strict=True):
-            y, x = np.divmod(at, cells.shape[1] - 2)
-            centres.append((np.stack([x, y], axis=1) + 0.5) * (self.stride * scale) + (0, top))
-            sides.append(np.full((len(at), 1), SPAN * self.stride * scale))
-            patches.append(sliding_window_view(cells, (SPAN, SPAN, cells.shape[2]))[y, x, 0])
-        squares = geometry.squares(np.concatenate(centres), np.concatenate(sides))
-        row = np.concatenate(patches).reshape(1, 1, len(squares), SPAN * SPAN * cells.shape[2])
-        return squares, self.head(row)[0, 0]
+        scores = np.concatenate([level.scores for level in levels])
+        passed = np.flatnonzero(scores > (-np.inf if most is None else self.floor))
+        if most and len(passed) > most:
+            passed = np.sort(passed[np.argpartition(scores[passed], -most)[-most:]])
+        squares = np.empty((len(passed), 4), np.float32)
+        patches = np.empty((1, 1, len(passed), SPAN * SPAN * levels[0].cells.shape[2]), np.uint8)
+        first = 0
+        for cells, own, scale, top in levels:
+            _gather(cells, first, passed, self.stride * scale, top, squares, patches[0, 0])
+            first += len(own)
+        return squares, self.head(patches)[0, 0]
+
+    @cached_property
+    def _gated(self) -> IntegerNetwork:
+        layers = self.trunk.layers
+        return IntegerNetwork((*layers, replace(self.gate, source=len(layers))))
+
+
+@kernel
+def _gather(
+    cells: np.ndarray,
+    first: int,
+    passed: np.ndarray,
+    step: float,
+    top: float,
+    squares: np.ndarray,
+    patches: np.ndarray,
+) -> None:
+    """Fill the rows of the `passed` patches that lie on this level, whose own start at `first`."""
+    lines, (rows, columns, depth) = cells.reshape(len(cells), -1), cells.shape
+    for i in range(len(passed)):
+        y, x = divmod(passed[i] - first, columns - 2)
+        if 0 <= y < rows - 2:
+            squares[i, 0], squares[i, 2] = (x - 1) * step, (x + 2) * step
+            squares[i, 1], squares[i, 3] = (y - 1) * step + top, (y + 2) * step + top
+            for row in range(SPAN):
+                source, target = lines[y + row, x * depth :], patches[i, row * SPAN * depth :]
+                for k in range(SPAN * depth):
+                    target[k] = source[k]

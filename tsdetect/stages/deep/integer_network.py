@@ -64,41 +64,13 @@ class Convolution(Stored, frozen=True):
         require(min(rows, columns) > self.pooled, "a layer is larger than its input")
         return rows >> self.pooled, columns >> self.pooled, count
 
-    def __call__(self, maps: Sequence[np.ndarray]) -> np.ndarray:
-        source, skip = maps[self.source], maps[self.source if self.skip is None else self.skip]
-        inset = (self.source > 0) - self.padding
-        size, border = self.weights.shape[1], int(not self.real)
-        rows, columns = ((side - 2 * inset - size) // self.stride + 1 for side in source.shape[1:3])
-        shape = len(source), rows + 2 * border, columns + 2 * border, len(self._gains)
-        out = np.zeros(shape, np.float32 if self.real else np.uint8)
-        if self.skip is None:
-            skip = self._nothing
-        elif (2 * (skip.shape[1] - 2) < rows) or (2 * (skip.shape[2] - 2) < columns):
-            raise ValueError(f"a map of {skip.shape} cannot be added to one of {shape}")
-        places = _places(source.shape, skip.shape, shape, inset, self.stride, border)
-        _convolve(source, *self._filters, skip, out, self.skip_gain, places)
-        return _pool(out) if self.pooled else out[..., : len(self.weights)]
-
-    @cached_property
-    def _gains(self) -> np.ndarray:
-        return np.pad(self.gains, (0, -len(self.gains) % LANES))
-
-    @cached_property
-    def _nothing(self) -> np.ndarray:
-        return np.zeros((1, 1, 1, len(self._gains)), np.uint8)
-
-    @cached_property
-    def _filters(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Weights as (vector, row, four inputs, lane and those four), with gains and biases."""
+    def packed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Weights by vector, row, four inputs, lane and those four; gains; and biases."""
         count, size = self.weights.shape[:2]
-        runs, spare = self.weights.reshape(count, size, -1), -count % LANES
-        runs = np.pad(runs, ((0, spare), (0, 0), (0, -runs.shape[2] % 4)))
+        runs, spare = self.weights.reshape(count, size, -1), (0, -count % LANES)
+        runs = np.pad(runs, (spare, (0, 0), (0, -runs.shape[2] % 4)))
         runs = runs.reshape(len(runs) // LANES, LANES, size, -1, 4).transpose(0, 2, 3, 1, 4)
-        # A vector that straddles two cache lines takes two loads.
-        memory = np.empty(runs.size + CACHE_LINE, np.int8)
-        packed = memory[-memory.ctypes.data % CACHE_LINE :][: runs.size]
-        packed[:] = runs.ravel()
-        return packed.reshape(*runs.shape[:3], -1), self._gains, np.pad(self.biases, (0, spare))
+        return runs.ravel(), np.pad(self.gains, spare), np.pad(self.biases, spare)
 
 
 class IntegerNetwork(Stored, frozen=True):
@@ -114,17 +86,65 @@ class IntegerNetwork(Stored, frozen=True):
         return shapes[-1]
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        return self.maps(images)[-1]
+        return self.last_maps(images)[self.layers[-1].real]
 
-    def maps(self, images: np.ndarray) -> list[np.ndarray]:
-        """The input, and what each layer makes."""
+    def last_maps(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The last map of bytes, and the floats that follow it, if any."""
         _, size, _, depth = self.layers[0].weights.shape
         if size * depth % 4:  # Inputs are read four at a time, which may reach past the last.
             images = np.append(images, np.zeros(3, np.uint8))[:-3].reshape(images.shape)
-        maps = [np.ascontiguousarray(images)]
-        for layer in self.layers:
-            maps.append(layer(maps))
-        return maps
+        last, floats = _run(np.ascontiguousarray(images), *self._packed)
+        return last, floats[..., : len(self.layers[-1].weights)]
+
+    @cached_property
+    def _packed(self) -> tuple[np.ndarray, ...]:
+        """All layers end to end, so that one call runs them and other threads run meanwhile."""
+        filters, gains, biases = zip(*(layer.packed() for layer in self.layers), strict=True)
+        plan = [
+            (
+                *(one.source, one.weights.shape[1], one.stride, one.padding, one.skip or 0),
+                *(one.pooled, one.real, len(own_gains), len(own_filters)),
+            )
+            for one, own_filters, own_gains in zip(self.layers, filters, gains, strict=True)
+        ]
+        # A vector that straddles two cache lines takes two loads.
+        memory = np.empty((length := sum(map(len, filters))) + CACHE_LINE, np.int8)
+        aligned = np.concatenate(filters, out=memory[-memory.ctypes.data % CACHE_LINE :][:length])
+        floats = gains, biases, ([layer.skip_gain for layer in self.layers],)
+        return np.array(plan), aligned, *(np.concatenate(f, dtype=np.float32) for f in floats)
+
+
+@kernel
+def _run(
+    images: np.ndarray,
+    plan: np.ndarray,
+    filters: np.ndarray,
+    gains: np.ndarray,
+    biases: np.ndarray,
+    skip_gains: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    maps, floats = [images], np.empty((0, 0, 0, 0), np.float32)
+    for index in range(len(plan)):
+        read, size, stride, padding, added, pooled, real, channels, length = plan[index]
+        source, inset, border = maps[read], (read > 0) - padding, 1 - real
+        rows = (source.shape[1] - 2 * inset - size) // stride + 1
+        columns = (source.shape[2] - 2 * inset - size) // stride + 1
+        shape = len(source), rows + 2 * border, columns + 2 * border, channels
+        skip = maps[added] if added else np.zeros((1, 1, 1, channels), np.uint8)
+        if added and (2 * (skip.shape[1] - 2) < rows or 2 * (skip.shape[2] - 2) < columns):
+            raise ValueError("a layer adds a map that is too small")
+        places = _places(source.shape, skip.shape, shape, inset, stride, border)
+        weights = filters[:length].reshape(channels // LANES, size, -1, 4 * LANES)
+        own = weights, gains[:channels], biases[:channels], skip, skip_gains[index], places
+        if real:
+            floats = np.empty(shape, np.float32)
+            _convolve(source, floats, *own)
+        else:
+            out = np.zeros(shape, np.uint8)
+            _convolve(source, out, *own)
+            maps.append(_pool(out) if pooled else out)
+        filters, gains, biases = filters[length:], gains[channels:], biases[channels:]
+    return maps[-1], floats
 
 
 @kernel
@@ -158,11 +178,11 @@ def _places(
 @kernel
 def _convolve(
     source: np.ndarray,
+    out: np.ndarray,
     weights: np.ndarray,
     gains: np.ndarray,
     biases: np.ndarray,
     skip: np.ndarray,
-    out: np.ndarray,
     skip_gain: float,
     places: np.ndarray,
 ) -> None:
