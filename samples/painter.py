@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from samples.mounted import MountedDrive
 from samples.world import FAR, NEAR, START, Drive, RoadSign
 from tsdetect.datasets.pictograms import load_pictogram
 
@@ -14,6 +15,7 @@ HAZE = np.array([228.0, 220, 208])
 WALLS = (196, 214, 226), (206, 212, 214), (140, 160, 188), (176, 204, 214), (190, 190, 182)
 ROOFS = (78, 88, 126), (84, 80, 82), (70, 84, 108)
 SUBPIXEL_BITS = 4
+CORNERS = np.array([(-1, 1), (1, 1), (1, -1), (-1, -1)])  # right and up
 
 
 def _noise(
@@ -82,11 +84,7 @@ class Painter:
 
     def frame(self, time: float) -> np.ndarray:
         drive, (width, height) = self.drive, self.drive.size
-        yaw, pitch = drive.attitude(time)
-        left = round(width / 2 + drive.focal * yaw)
-        top = round(0.44 * height - drive.focal * pitch)
-        self._image = self._landscape[top : top + height, left : left + width].copy()
-        self._time, here = time, drive.along(time)
+        self._image, self._time, here = self._backdrop(time), time, drive.along(time)
         self._road(here)
         for along, paint in self._things:
             if here - 6 < along < here + FAR:
@@ -101,6 +99,13 @@ class Painter:
             self._image, caption, place, cv2.FONT_HERSHEY_SIMPLEX, 0.5, (190,) * 3, 1, cv2.LINE_AA
         )
         return self._image
+
+    def _backdrop(self, time: float) -> np.ndarray:
+        drive, (width, height) = self.drive, self.drive.size
+        yaw, pitch = drive.attitude(time)
+        left = round(width / 2 + drive.focal * yaw)
+        top = round(0.44 * height - drive.focal * pitch)
+        return self._landscape[top : top + height, left : left + width].copy()
 
     def _scenery(self, random: np.random.Generator) -> Iterator[tuple[float, Callable[[], None]]]:
         trees = [_halvings(_tree(random)) for _ in range(4)]
@@ -210,10 +215,65 @@ class Painter:
         sprite = next((s for s in reversed(levels) if s.shape[1] >= extent[0]), levels[0])
         scale = extent / sprite.shape[1::-1]
         placing = np.column_stack([np.diag(scale), corner - low + (scale - 1) / 2])
-        patch = cv2.warpAffine(sprite, placing, (high - low).tolist())
-        haze, fade = self._haze(float(depth)), min((FAR - float(depth)) / 25, 1)
+        self._paste(cv2.warpAffine(sprite, placing, (high - low).tolist()), low, float(depth))
+
+    def _paste(self, patch: np.ndarray, low: np.ndarray, depth: float) -> None:
+        high = low + patch.shape[1::-1]
+        haze, fade = self._haze(depth), min((FAR - depth) / 25, 1)
         tint = np.column_stack([np.eye(3) * (1 - haze), HAZE / 255 * haze]) * max(fade, 0)
         clear = 255 - cv2.convertScaleAbs(patch[..., 3], alpha=max(fade, 0))
         behind = self._image[low[1] : high[1], low[0] : high[0]]
         through = cv2.multiply(behind, cv2.cvtColor(clear, cv2.COLOR_GRAY2BGR), scale=1 / 255)
         behind[:] = cv2.add(through, cv2.transform(patch, tint))
+
+
+class MountedPainter(Painter):
+    """Every corner goes through the lens, and the edges between them are cut into pieces."""
+
+    drive: MountedDrive
+
+    def _backdrop(self, time: float) -> np.ndarray:
+        """The landscape is wrapped around the horizon, at a quarter of the resolution."""
+        drive, (width, height) = self.drive, self.drive.size
+        y, x = np.mgrid[1.5:height:4, 1.5:width:4]
+        x, y = (x - width / 2) / drive.focal, (y - height / 2) / drive.focal
+        off = np.hypot(x, y)
+        forward = off / np.tan(off) if drive.camera.fisheye else np.ones_like(off)
+        rays = np.stack([-x if drive.camera.mirrored else x, y, forward], axis=-1)
+        right, down, ahead = np.moveaxis(rays @ drive.pose(time)[1].T, -1, 0)
+        across = width * (1 + 0.6 * np.arctan2(right, ahead))
+        rows = height + 0.6 * width * np.arctan2(down, np.hypot(right, ahead))
+        maps = np.float32(across), np.float32(rows)
+        small = cv2.remap(self._landscape, *maps, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+        return cv2.resize(small, drive.size)
+
+    def _road(self, here: float) -> None:
+        super()._road(here - 1)  # A wide lens sees the road beside the car.
+
+    def _surface(
+        self, corners: list | np.ndarray, colour: tuple | np.ndarray, haze: float = 1
+    ) -> None:
+        corners = np.array(corners, float)
+        edges = np.roll(corners, -1, axis=0) - corners
+        corners = (corners[:, None] + edges[:, None] * np.arange(6)[:, None] / 6).reshape(-1, 3)
+        pixels, depths = self.drive.project(self._time, corners)
+        if (ahead := depths > NEAR / 5).sum() > 2:
+            self._fill(pixels[ahead], colour + (HAZE - colour) * haze * self._haze(depths.max()))
+
+    def _sign(self, sign: RoadSign) -> None:
+        self._warp(self._faces[sign.drawing], self.drive.face(sign, *CORNERS.T))
+
+    def _sprite(self, levels: list[np.ndarray], centre: tuple, wide: float, tall: float) -> None:
+        self._warp(levels, np.insert(CORNERS * (wide / 2, tall / 2), 0, 0, axis=1) + centre)
+
+    def _warp(self, levels: list[np.ndarray], corners: np.ndarray) -> None:
+        pixels, depths = self.drive.project(self._time, corners)
+        low = np.maximum(np.floor(pixels.min(0)), 0).astype(int)
+        high = np.minimum(np.ceil(pixels.max(0)), self.drive.size).astype(int)
+        if depths.min() < NEAR or (high <= low).any():
+            return
+        sprite = next((s for s in levels[::-1] if len(s) >= np.ptp(pixels[:, 1])), levels[0])
+        source = (CORNERS * (1, -1) + 1) / 2 * sprite.shape[1::-1]
+        placing = cv2.getPerspectiveTransform(*np.float32([source - 0.5, pixels - low - 0.5]))
+        patch = cv2.warpPerspective(sprite, placing, (high - low).tolist())
+        self._paste(patch, low, float(depths.mean()))

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import av
 
-from samples.painter import Painter
+from samples.mounted import MountedDrive
+from samples.painter import MountedPainter, Painter
 from samples.world import START, Drive, RoadSign
 
 SAMPLE = Drive(
@@ -31,7 +32,7 @@ CREDIT = "Rendered by tsdetect. Sign pictograms (c) 2015 Mapillary, MIT licence.
 
 def render(drive: Drive, pictograms: Path, video: Path, preset: str = "slow") -> None:
     """Write the video, and its GPX track beside it."""
-    painter = Painter(drive, pictograms)
+    painter = (MountedPainter if isinstance(drive, MountedDrive) else Painter)(drive, pictograms)
     with av.open(str(video), "w", options={"movflags": "+faststart"}) as container:
         container.metadata.update(creation_time=f"{START:%Y-%m-%dT%H:%M:%SZ}", comment=CREDIT)
         options = {"crf": "24", "preset": preset}

@@ -45,6 +45,7 @@ class RoadSign:
     side: float
     height: float
     width: float = 0.75
+    skew: float = 0.0  # degrees from facing along the road; only a `MountedDrive` shows it
 
     @property
     def family(self) -> str:
@@ -159,19 +160,22 @@ class Drive:
         )
 
     def gpx(self) -> str:
-        """One fix a second, as a logger writes them."""
-        points = [
-            gpxpy.gpx.GPXTrackPoint(
-                *(round(degrees, 7) for degrees in self.position(second)),
-                time=START + timedelta(seconds=second),
-            )
-            for second in range(math.ceil(self.seconds) + 1)
-        ]
-        gpx = gpxpy.gpx.GPX()
-        gpx.creator = "tsdetect"
-        gpx.tracks.append(gpxpy.gpx.GPXTrack("A rendered drive on a made-up road"))
-        gpx.tracks[0].segments.append(gpxpy.gpx.GPXTrackSegment(points))
-        return gpx.to_xml() + "\n"
+        return gpx_of([self.position(second) for second in range(math.ceil(self.seconds) + 1)])
+
+
+def gpx_of(positions: list[tuple[float, float]]) -> str:
+    """One fix a second, as a logger writes them."""
+    points = [
+        gpxpy.gpx.GPXTrackPoint(
+            *(round(degrees, 7) for degrees in position), time=START + timedelta(seconds=second)
+        )
+        for second, position in enumerate(positions)
+    ]
+    gpx = gpxpy.gpx.GPX()
+    gpx.creator = "tsdetect"
+    gpx.tracks.append(gpxpy.gpx.GPXTrack("A rendered drive on a made-up road"))
+    gpx.tracks[0].segments.append(gpxpy.gpx.GPXTrackSegment(points))
+    return gpx.to_xml() + "\n"
 
 
 def random_drive(seed: int, poles: int = 12) -> Drive:

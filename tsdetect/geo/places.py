@@ -5,11 +5,14 @@ import math
 from datetime import UTC, datetime, timedelta
 from functools import cache, lru_cache
 from importlib.resources import files
+from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 lazy import tzfpy
 
 from tsdetect.geo.route import wrapped
+
+type SpeedUnit = Literal["km/h", "mph"]
 
 MPH_COUNTRIES = {
     *("GB", "GG", "IM", "JE", "AI", "FK", "KY", "MS", "SH", "TC", "VG"),
@@ -32,10 +35,10 @@ def country(latitude: float, longitude: float) -> str | None:
     return min(near) if len(near) == 1 else None
 
 
-def speed_unit(latitude: float, longitude: float) -> str | None:
+def speed_unit(latitude: float, longitude: float) -> SpeedUnit | None:
     """`km/h` or `mph`; None at sea, and near a border between the two."""
     near = _countries_near(latitude, longitude)
-    units = {"mph" if code in MPH_COUNTRIES else "km/h" for code in near}
+    units: set[SpeedUnit] = {"mph" if code in MPH_COUNTRIES else "km/h" for code in near}
     return units.pop() if len(units) == 1 else None
 
 

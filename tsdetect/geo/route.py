@@ -43,6 +43,11 @@ class Position(NamedTuple):
     def metres_to(self, other: Position) -> float:
         return float(np.abs(_steps(np.array([(0, *self[:2]), (0, *other[:2])])))[0])
 
+    def moved(self, metres: complex) -> tuple[float, float]:
+        """The latitude and longitude at `metres` north + i east of here."""
+        east = metres.imag / METRES_PER_DEGREE / math.cos(math.radians(self.latitude))
+        return self.latitude + metres.real / METRES_PER_DEGREE, wrapped(self.longitude + east)
+
 
 class Route:
     """The believable fixes in order of time. The receiver ran from `first` to `last`."""
@@ -93,16 +98,23 @@ class Route:
         known = np.concatenate([[False], self._joined, [False]])[np.searchsorted(self.times, times)]
         return np.where(known, np.interp(times, self.times, self._plane), np.nan)
 
+    def unbroken(self, start: float, end: float) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The times and `metres` of the fixes on each unbroken line between two times."""
+        return [(self.times[line], self._plane[line]) for line in self._lines(start, end)]
+
     def stretches(self, start: float, end: float) -> list[list[tuple[float, float]]]:
         """The unbroken lines travelled between two times."""
+        return [
+            [(float(self._latitudes[i]), wrapped(float(self._longitudes[i]))) for i in line]
+            for line in self._lines(start, end)
+        ]
+
+    def _lines(self, start: float, end: float) -> list[np.ndarray]:
         low = max(int(np.searchsorted(self.times, start, "right")) - 1, 0)
         high = min(int(np.searchsorted(self.times, end)) + 1, len(self))
         points = np.arange(low, high)
-        return [
-            [(float(self._latitudes[i]), wrapped(float(self._longitudes[i]))) for i in line]
-            for line in np.split(points, np.flatnonzero(~self._joined[points[:-1]]) + 1)
-            if len(line) > 1
-        ]
+        lines = np.split(points, np.flatnonzero(~self._joined[points[:-1]]) + 1)
+        return [line for line in lines if len(line) > 1]
 
     def _heading(self, step: int) -> float | None:
         """The bearing of this step; for a slow or standing car, of the way it came."""

@@ -9,9 +9,10 @@ from tsdetect.geo.clock import ZONE_STEP
 from tsdetect.geo.route import Fix, Route, wrapped
 from tsdetect.geo.sources import Log
 from tsdetect.geo.weighing import best_match
-from tsdetect.video.lapse import LEAST_FACTOR, TimeLapse
+from tsdetect.video.lapse import TimeLapse
 
 FIX_RATES = 1, 2, 4, 5, 10  # a second
+LEAST_RATE = 1.5  # of a time-lapse; below it, a camera has merely dropped frames
 
 
 def place_on_own_fixes(clip: Clip, log: Log, witness: str) -> Placement | None:
@@ -52,7 +53,7 @@ def _tied(clip: Clip, fixes: list[Fix], witness: str) -> Placement:
     """Each fix says which frame it belongs to."""
     lapse, found = clip.lapse, rate_of_fixes(fixes, clip.duration)
     if found and lapse.witness != "option":
-        plain = 1 / LEAST_FACTOR < found < LEAST_FACTOR
+        plain = 1 / LEAST_RATE < found < LEAST_RATE
         lapse = TimeLapse() if plain else TimeLapse(found, "gps")
     starts = [start for fix in fixes if math.isfinite(start := fix.utc - fix.time * lapse.factor)]
     start = float(np.median(starts)) if starts else 0.0
@@ -67,7 +68,7 @@ def _dated(clip: Clip, log: Log, witness: str) -> Placement | None:
     """Each fix has only the satellites' time. The lock may have come late, or been lost."""
     first, end = _span(log.fixes, clip.duration * clip.lapse.factor) or (0, 0)
     lapse = clip.lapse if clip.has_exact_rate else TimeLapse()
-    is_longer = end - first >= LEAST_FACTOR * clip.duration + SAME_LENGTH / 2
+    is_longer = end - first >= LEAST_RATE * clip.duration + SAME_LENGTH / 2
     if is_longer and not clip.has_exact_rate:
         if witness == "fixes":
             lapse = TimeLapse(_lapse_rate(clip, first, end), "gps")

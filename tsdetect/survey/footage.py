@@ -1,4 +1,7 @@
-"""What a recording shows, in 140 bytes a frame: enough to know its copies by."""
+"""What a recording shows, in 140 bytes a frame: enough to know its copies by.
+
+With the flow, which takes 4 KB a second, it is also enough to place the signs on another track.
+"""
 
 from collections.abc import Collection, Iterable
 
@@ -17,7 +20,7 @@ SIGHTING = np.dtype([("sign", "<i4"), ("time", "<f8"), ("box", "<f4", 4)])
 
 
 class Footage(msgspec.Struct):
-    """Packed `FRAME` and `SIGHTING` records.
+    """Packed `FRAME`, `SIGHTING` and `flow.STEP` records.
 
     A sighting names a video's sign by its track, and an image's by its place in the survey. An
     image's time is its number.
@@ -25,9 +28,12 @@ class Footage(msgspec.Struct):
 
     frames: bytearray = bytearray()
     sightings: bytearray = bytearray()
+    flow: bytearray = bytearray()
+    aspect: float = 9 / 16  # height over width
 
     def add(self, image: np.ndarray, time: float, boxes: Iterable[tuple[int, Box]]) -> None:
         height, width = image.shape[:2]
+        self.aspect = height / width
         # Averaging a 10x10 sample of each cell costs a small part of averaging every pixel.
         sample = cv2.resize(image, (10 * SKETCH_WIDTH, 10 * SKETCH_HEIGHT))
         grey = cv2.cvtColor(sample, cv2.COLOR_BGR2GRAY)

@@ -1,8 +1,11 @@
 """Fill a survey from the frames of one source, as they come."""
 
+from functools import cached_property
+
 from tsdetect.geo.egomotion import EgoMotionMeter
 from tsdetect.loop.frames import FrameResult
 from tsdetect.survey.stored import Survey
+from tsdetect.tracking.riding import Riders
 from tsdetect.tracking.signs import Sign, still_signs
 
 
@@ -10,6 +13,16 @@ class Observer:
     def __init__(self, survey: Survey) -> None:
         self._survey, self._meter = survey, EgoMotionMeter()
         survey.egomotion = self._meter.steps
+
+    @cached_property
+    def riders(self) -> Riders:
+        """Made on first use, when the survey's time-lapse is known."""
+        return Riders(self._survey.lapse.factor)
+
+    @property
+    def riding(self) -> set[int]:
+        """The tracks that travel with the traffic, as far as is known yet."""
+        return self.riders.riding
 
     def add(self, result: FrameResult) -> FrameResult:
         """Enter a frame, before anything is drawn on it."""
@@ -20,6 +33,8 @@ class Observer:
             survey.signs += still_signs(result.image, result.source, found)
         else:
             self._meter.add(result.image, result.time)
+            if (step := self.riders.add(result.image, result.time, found)) is not None:
+                survey.footage.flow += step.tobytes()
             survey.footage.add(result.image, result.time, ((d.track or 0, d.box) for d in found))
         return result
 

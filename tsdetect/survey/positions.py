@@ -1,8 +1,10 @@
-"""Give each sign the camera's position and heading at its last sighting."""
+"""Put a survey's signs on the map."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 from tsdetect.errors import TsdetectError
 from tsdetect.geo.clip import Placement
@@ -11,11 +13,14 @@ from tsdetect.geo.exif import read_exif
 from tsdetect.geo.exiftool import find_exiftool
 from tsdetect.geo.route import Position
 from tsdetect.geo.sources import logs_beside, read_video_log
-from tsdetect.geo.spanning import rate_of_fixes
+from tsdetect.geo.spanning import LEAST_RATE, rate_of_fixes
 from tsdetect.geo.timing import Timing, decide
-from tsdetect.survey.stored import Survey
+from tsdetect.placing.drives import Drive, Spot, place_tracks
+from tsdetect.survey.stored import CAMERA_TO_SIGN, Survey
+from tsdetect.survey.tracks import find_riders, tracks_of
+from tsdetect.tracking.flow import STEP
 from tsdetect.tracking.signs import Sign
-from tsdetect.video.lapse import LEAST_FACTOR, MOST_FACTOR, TimeLapse, find_time_lapse
+from tsdetect.video.lapse import MOST_FACTOR, TimeLapse, find_time_lapse
 
 
 def time_lapse_of(video: Path, stream: int | None = None) -> TimeLapse:
@@ -23,7 +28,7 @@ def time_lapse_of(video: Path, stream: int | None = None) -> TimeLapse:
     lapse = find_time_lapse(video, stream)
     with suppress(TsdetectError):  # `locate` tells of it.
         rate = rate_of_fixes(read_video_log(video).fixes, read_header(video).duration)
-        if lapse.witness != "tags" and rate and LEAST_FACTOR <= rate <= MOST_FACTOR:
+        if lapse.witness != "tags" and rate and LEAST_RATE <= rate <= MOST_FACTOR:
             return TimeLapse(round(rate, 2), "gps")
     return lapse
 
@@ -60,16 +65,33 @@ def locate(
 
 
 def place_signs(survey: Survey, placed: Placement | None) -> list[str]:
-    """Fill in the positions and route of a video or a camera, and return notes for the user."""
+    """Fill in the positions and route of a video or a camera, and return notes for the user.
+
+    What travels with the traffic goes from `signs` to `riders`, with or without a route.
+    """
+    signs = sorted(survey.signs + survey.riders, key=lambda sign: sign.track or 0)
+    tracks = tracks_of(survey.footage, signs)
+    riding = find_riders(survey, tracks, placed)
+    standing = [i for i, track in enumerate(tracks) if len(track.times) and i not in riding]
+    spots: dict[int, Spot | None] = {}
     survey.route = []
-    for sign in survey.signs:
-        time = placed.time_of(sign.last_time or 0.0) if placed else 0.0
-        _place(sign, placed.route.at(time) if placed else None)
+    if placed:
+        start, rate = placed.start, placed.lapse.factor
+        steps = np.frombuffer(survey.footage.flow, STEP).copy()
+        steps["began"], steps["ended"] = (start + rate * steps[end] for end in ("began", "ended"))
+        timed = [tracks[i]._replace(times=start + rate * tracks[i].times) for i in standing]
+        found, cameras = place_tracks(Drive(placed.route, timed, steps))
+        spots = dict(zip(standing, found, strict=True))
+        survey.looks_back = any(camera.looks_back for camera in cameras)
+        survey.route = placed.route.stretches(*map(placed.time_of, (survey.start, survey.end)))
+    survey.signs, survey.riders = [], []
+    for index, sign in enumerate(signs):
+        time, spot = placed.time_of(sign.last_time or 0.0) if placed else 0.0, spots.get(index)
+        put(sign, placed.route.at(time) if placed else None, spot)
         sign.seen = time if placed and placed.is_dated else None
-    if not placed:
-        return []
-    survey.route = placed.route.stretches(placed.time_of(survey.start), placed.time_of(survey.end))
-    if unplaced := sum(sign.latitude is None for sign in survey.signs):
+        rides = index in riding or (spot and spot.rides)
+        (survey.riders if rides else survey.signs).append(sign)
+    if placed and (unplaced := sum(sign.latitude is None for sign in survey.signs)):
         return [
             f"{unplaced} of {len(survey.signs)} signs have no position, "
             "being outside the GPS track or in a gap of it"
@@ -85,9 +107,13 @@ def locate_photos(survey: Survey, base: Path, gpx: Path | None, offset: float | 
 
 
 def locate_photo(sign: Sign, photo: Path) -> None:
-    _place(sign, read_exif(photo))
+    put(sign, read_exif(photo), None)
 
 
-def _place(sign: Sign, position: Position | None) -> None:
-    sign.camera_latitude, sign.camera_longitude, sign.heading = position or (None, None, None)
-    sign.latitude, sign.longitude = sign.camera_latitude, sign.camera_longitude
+def put(sign: Sign, camera: Position | None, spot: Spot | None) -> None:
+    """Without a `spot`, all that is known is that the sign is near the camera."""
+    sign.camera_latitude, sign.camera_longitude, sign.heading = camera or (None,) * 3
+    spot = spot or (camera and Spot(*camera[:2], CAMERA_TO_SIGN))
+    sign.latitude, sign.longitude, sign.accuracy_m, sign.facing, sign.side = (
+        spot[:5] if spot else (None,) * 5
+    )

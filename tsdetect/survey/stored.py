@@ -29,6 +29,7 @@ class Survey(msgspec.Struct, kw_only=True):
 
     source: str
     signs: list[Sign]
+    riders: list[Sign] = []  # those on vehicles; another track may clear them
     start: float = 0.0
     end: float = 0.0
     stills: bool = False
