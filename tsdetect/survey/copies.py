@@ -147,12 +147,18 @@ def _overlaps(shots: Sequence[_Shot]) -> Iterator[tuple[_Shot, _Shot, float, boo
     frames = np.array([shots[index].frames[frame] for index, frame in sought])
     probes = _unit(frames["sketch"])
     is_image = np.array([shots[index].survey.stills for index in owners])
+    clocks = np.array([shot.survey.recorded for shot in shots], float)
+    slack = np.array([ANOTHER_DRIVE + one.survey.end * one.survey.lapse.factor for one in shots])
     likest: dict[int, list[tuple[float, int, float]]] = defaultdict(list)
     floor = np.full(len(probes), WORTH_TRYING)
     originals: dict[int, tuple[int, float]] = {}
     unclaimed = is_image.copy()
     for index, shot in enumerate(shots):
-        alike, times = _best_frames(shot, probes)
+        alike, times = np.zeros((2, len(probes)))
+        # Most of a large survey was recorded at other times, and need not be looked at.
+        is_apart = np.abs(clocks - clocks[index]) > slack + slack[index]
+        meanwhile = is_image | ~is_apart[owners]
+        alike[meanwhile], times[meanwhile] = _best_frames(shot, probes[meanwhile])
         shifts = times - frames["time"]
         as_large = shot.survey.stills & (frames["pixels"] == shot.pixels)
         found = unclaimed & (owners > index) & (alike > np.where(as_large, SAME_PICTURE, SAME_VIEW))

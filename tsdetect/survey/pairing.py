@@ -5,9 +5,9 @@ stretch of road share, because two passes have two GPS errors. A pair gains
 
     log(1 / (2 pi v STRAYS)) - d^2 / 2v - penalties
 
-where d is their distance and v its variance on each axis: the log odds that they are one sign. The
-best one-to-one pairing is found; each sign's drift is then estimated from the pairs *around* it, as
-a Gaussian process, and the pairing is found again with the smaller v that this leaves.
+where d is their distance and v its variance on each axis: the log odds that they are one sign.
+Each sign's drift is estimated from the pairs *around* it, as a Gaussian process, which leaves a
+smaller v. The best one-to-one pairing then gives the next estimate.
 """
 
 import math
@@ -106,23 +106,34 @@ def pair(seen: np.ndarray, known: np.ndarray, penalty: Penalty) -> tuple[np.ndar
     new, old, costs = (one[np.isfinite(costs)] for one in (near["i"], near["j"], costs))
     apart = seen["at"][new] - known["at"][old]
     own = seen["variance"][new] + known["variance"][old]
-    drift, doubt = np.zeros((len(seen), 3)), np.full(len(seen), DRIFT**2)
-    chosen = np.empty(0, int)
-    for _ in range(ROUNDS):
+
+    def gains(basis: np.ndarray) -> np.ndarray:
+        """With the drift that the pairs `basis` show."""
+        drift, doubt = np.zeros((len(seen), 3)), np.full(len(seen), DRIFT**2)
+        if len(basis):
+            drift, doubt = _drifts(seen["at"], new[basis], apart[basis], own[basis])
         variance, squared = own + doubt[new], np.sum((apart - drift[new]) ** 2, axis=1)
-        gains = -np.log(math.tau * variance * STRAYS) - squared / (2 * variance) - costs
-        before, chosen = chosen, _best(new, old, gains)
-        if len(chosen) < 2 or np.array_equal(before, chosen):
+        return -np.log(math.tau * variance * STRAYS) - squared / (2 * variance) - costs
+
+    # Look-alikes in a row would bear out each other's wrong pairing, so they have no say at first.
+    worth = np.flatnonzero(gains(np.empty(0, int)) > 0)
+    chosen = worth[_are_alone(new[worth], old[worth])]
+    for _ in range(ROUNDS):
+        before, chosen = chosen, _best(new, old, gains(chosen))
+        if np.array_equal(before, chosen):
             break
-        drift, doubt = _drifts(seen["at"], new[chosen], apart[chosen], own[chosen])
     return new[chosen], old[chosen]
+
+
+def _are_alone(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    return (np.bincount(rows)[rows] == 1) & (np.bincount(columns)[columns] == 1)
 
 
 def _best(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """The pairs with the largest total gain of which no two share a row or a column."""
     worth = np.flatnonzero(gains > 0)
-    rows, columns = (np.unique_inverse(ends[worth]).inverse_indices for ends in (rows, columns))
-    is_alone = (np.bincount(rows)[rows] == 1) & (np.bincount(columns)[columns] == 1)
+    rows, columns = rows[worth], columns[worth]
+    is_alone = _are_alone(rows, columns)
     if is_alone.all():
         return worth
     rivals = worth[~is_alone]
@@ -141,7 +152,7 @@ def _drifts(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The drift at each place and its variance, from the nearest pairs other than its own."""
     count = min(NEIGHBOURS + 1, len(paired))
-    distances, nearest = KDTree(at[paired]).query(at, count)
+    distances, nearest = KDTree(at[paired]).query(at, range(1, count + 1))
     places, is_own = at[paired][nearest], paired[nearest] == np.arange(len(at))[:, None]
     between = np.linalg.norm(places[:, :, None] - places[:, None], axis=3)
     noise = np.where(is_own, 1e12, variances[nearest])[:, :, None] * np.eye(count)
