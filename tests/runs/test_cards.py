@@ -136,7 +136,7 @@ def test_a_clip_learns_its_clock_from_a_neighbour(capsys):
             print(f"${body}*{reduce(xor, body.encode()):02X}", file=log)
     write_track("day.gpx", range(-9000, 9000, 5))
     rows = listed("--gpx", "day.gpx")
-    assert float(rows[0]["latitude"]) == pytest.approx(50 + 26 / 15 / 1e4, abs=1e-4)
+    assert float(rows[0]["camera_latitude"]) == pytest.approx(50 + 26 / 15 / 1e4, abs=1e-4)
     assert signs("runs/20240501_120020")[0]["latitude"] == rows[0]["latitude"]
     assert "warning" not in capsys.readouterr().err
     Path("runs/20240501_120020/signs.csv").write_text("mine")

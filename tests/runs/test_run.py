@@ -204,7 +204,7 @@ def test_a_new_track_moves_the_signs_without_reading_the_frames_again():
     Path("track.gpx").write_text(f'<gpx version="1.1"><trk><trkseg>{points}</trkseg></trk></gpx>')
     for offset in (2, 5):
         assert invoke("run", "a.mp4", "--gpx", "track.gpx", "--gpx-offset", offset) == 0
-        latitude = float(signs("runs/a")[0]["latitude"])
+        latitude = float(signs("runs/a")[0]["camera_latitude"])
         assert latitude == pytest.approx(50 + (offset + 14 / 30) / 1000, abs=1e-6)
     assert written_at("runs/a") == before
 

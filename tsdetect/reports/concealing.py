@@ -49,7 +49,7 @@ def conceal_crop(jpeg: bytes, family: str = "") -> bytes:
 
 def conceal_survey(survey: Survey) -> None:
     survey.private = True
-    for sign in survey.signs:
+    for sign in (*survey.signs, *survey.riders):
         sign.picture = conceal_crop(sign.picture, sign.family)
         if ends := sign.ends:
             ends.opening_scene, ends.closing_scene = (

@@ -54,7 +54,7 @@ def without_number(name: str) -> tuple[str, float | None]:
 
 def with_unit(sign: Sign) -> Sign:
     """A speed's unit is that of its country: most signs do not show one."""
-    if not sign.name or "speed" not in sign.name:
+    if not sign.name or "speed" not in sign.name or (sign.review == "corrected" and sign.unit):
         return sign
     value = sign.value or without_number(sign.name)[1]
     unit = sign.unit

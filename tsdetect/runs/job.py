@@ -21,7 +21,7 @@ from tsdetect.runs.sources import NO_ROOM, failure
 from tsdetect.runs.surveying import OnProgress, Surveyor
 from tsdetect.runs.work import RunOptions
 from tsdetect.survey.identity import IDS_FILE
-from tsdetect.survey.positions import locate, locate_photos, position_inputs
+from tsdetect.survey.positions import locate, locate_photos, place_signs, position_inputs
 from tsdetect.survey.stored import SURVEY_FILE, Survey, load_survey
 
 
@@ -128,6 +128,8 @@ class _Job:
                 raise
             if not isinstance(error, Exception) or getattr(error, "errno", None) in NO_ROOM:
                 with suppress(OSError):
+                    if not survey.stills:
+                        place_signs(survey, None)  # This sets aside the stickers on vehicles.
                     finish_run(place, survey, record)
                 raise
             record.errors.append(failure(self.source.path, error))

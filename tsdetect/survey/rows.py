@@ -16,7 +16,8 @@ from tsdetect.tracking.signs import Sign, elect
 
 SIGMAS = 2.146  # in `accuracy_m`: a round Gaussian holds nine in ten within this radius
 SAME_PASS = 30.0  # seconds between two sightings of a sign, within which the car has not come round
-LEAST_ERROR = 1.0  # metres that any receiver is off, so that no pass outweighs all the others
+LEAST_SIGMA = 0.05  # metres
+SHARED_SIGMA = 0.4  # metres of a pass's error that the next repeats: same lens, same view
 PLACE = ("latitude", "longitude", "accuracy_m", "facing", "side")
 VISIT = ("camera_latitude", "camera_longitude", "heading", "seen")
 
@@ -94,7 +95,7 @@ def best_placed(signs: Sequence[Sign]) -> Sign:
 
 
 def _fuse(sign: Sign, passes: Sequence[Sign]) -> None:
-    """Move `sign` to the weighted mean of its passes, whose errors are independent."""
+    """Move `sign` to the mean of its passes."""
     if len(passes) < 2 or sign.latitude is None or sign.longitude is None:
         return
     north, east = sign.latitude, sign.longitude
@@ -103,18 +104,12 @@ def _fuse(sign: Sign, passes: Sequence[Sign]) -> None:
         complex((one.latitude or 0.0) - north, wrapped((one.longitude or 0.0) - east) * squeeze)
         for one in passes
     ]
-    variances = [((one.accuracy_m or 0.0) / SIGMAS) ** 2 for one in passes]
-    weights = [1 / (variance + LEAST_ERROR**2) for variance in variances]
-    weights = [weight / total for total in [sum(weights)] for weight in weights]
-    mean = sum(weight * offset for weight, offset in zip(weights, offsets, strict=True))
+    mean, sign.accuracy_m = _mean(
+        [offset * METRES_PER_DEGREE for offset in offsets],
+        [max((one.accuracy_m or 0.0) / SIGMAS, LEAST_SIGMA) ** 2 for one in passes],
+    )
+    mean /= METRES_PER_DEGREE
     sign.latitude, sign.longitude = north + mean.real, wrapped(east + mean.imag / squeeze)
-    # A receiver's smooth bias shows only here, as passes that disagree by more than they should.
-    misses = [(abs(offset - mean) * METRES_PER_DEGREE) ** 2 / 2 for offset in offsets]
-    squares = [weight**2 for weight in weights]
-    scatter = math.sumprod(weights, misses) / (1 - sum(squares))
-    unexplained = max(scatter - 2 * math.sumprod(weights, variances), 0.0)
-    variance = math.sumprod(squares, variances) + 2 * unexplained * sum(squares)
-    sign.accuracy_m = SIGMAS * math.sqrt(variance)
     if faces := [cmath.rect(1, math.radians(s.facing)) for s in passes if s.facing is not None]:
         sign.facing = math.degrees(cmath.phase(sum(faces))) % 360
     # The side is that of the latest pass's direction of travel, which others need not share.
@@ -124,3 +119,22 @@ def _fuse(sign: Sign, passes: Sequence[Sign]) -> None:
         if one.side and math.cos(math.radians((one.heading or 0.0) - (sign.heading or 0.0))) > 0
     ]
     sign.side = mode(reversed(ahead)) if ahead else sign.side
+
+
+def _mean(places: Sequence[complex], variances: Sequence[float]) -> tuple[complex, float]:
+    """A random-effects mean (DerSimonian and Laird), and the radius that holds the truth.
+
+    A receiver's smooth bias shows only here, as passes that disagree by more than they should.
+    So few passes tell its size only roughly, and its share of the radius is Student's.
+    """
+    weights, others = [1 / variance for variance in variances], len(places) - 1
+    total = sum(weights)
+    mean = math.sumprod(weights, places) / total
+    surprise = math.sumprod(weights, [abs(place - mean) ** 2 / 2 for place in places])
+    bias = max(surprise - others, 0.0) / (total - math.sumprod(weights, weights) / total)
+    weights = [1 / (variance + bias) for variance in variances]
+    stated, whole = 1 / total, 1 / sum(weights)
+    shared = min(*variances, SHARED_SIGMA**2) * others / len(places)
+    student = 2 * others * (10 ** (1 / others) - 1)
+    radius = math.sqrt(SIGMAS**2 * (stated + shared) + student * max(whole - stated, 0.0))
+    return math.sumprod(weights, places) * whole, radius
