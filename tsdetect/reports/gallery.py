@@ -15,7 +15,7 @@ import numpy as np
 from markupsafe import Markup
 
 from tsdetect.reports.pages import render_page
-from tsdetect.survey.anchors import Sightings
+from tsdetect.survey.anchors import Sightings, pictured
 from tsdetect.survey.rows import Row
 from tsdetect.survey.sharing import shareable
 from tsdetect.survey.stored import Survey
@@ -76,12 +76,16 @@ def sign_page(
 
 
 class Gallery:
-    """What the page's script is told. Links are relative to `out`."""
+    """What the page's script is told. Links are relative to `out`, and may be kept inside it."""
 
     def __init__(
-        self, out: Path, surveys: Mapping[Path, Survey], sources: Sequence[SourceState] = ()
+        self,
+        out: Path,
+        surveys: Mapping[Path, Survey],
+        sources: Sequence[SourceState] = (),
+        only_inside: bool = False,
     ) -> None:
-        self._out, self._surveys = out, surveys
+        self._out, self._surveys, self._only_inside = out, surveys, only_inside
         known = {source.folder for source in sources if source.state != "copy"}
         others = (
             SourceState(survey.source, folder, "complete")
@@ -108,7 +112,7 @@ class Gallery:
             shown_in = (self._numbers.get(part.folder) for part in row.parts)
             fields["source"] = self._numbers[row.folder]
             fields["also"] = sorted(set(shown_in) - {fields["source"], None}) or None  # type: ignore[type-var]
-            fields["box"] = sightings.best_box(_original(row))
+            fields["box"] = sightings.best_box(pictured(row))
             if sign.image:
                 fields["file"] = shareable(PurePath(sign.image).name)
                 fields["photo"] = self._link(annotated_photo(row))
@@ -141,9 +145,10 @@ class Gallery:
         return fields
 
     def _link(self, path: Path) -> str | None:
-        if not path.is_file():
+        link = Path(os.path.relpath(path, self._out))
+        if not path.is_file() or (self._only_inside and ".." in link.parts):
             return None
-        return quote(os.fsencode(Path(os.path.relpath(path, self._out)).as_posix()))
+        return quote(os.fsencode(link.as_posix()))
 
 
 def annotated_photo(row: Row) -> Path:
@@ -160,12 +165,6 @@ def sureness(sign: Sign) -> float:
         return float(sign.score)
     agreeing = (v for v in sign.votes if v.family == sign.family and v.name in (None, sign.name))
     return float(sign.score * sum(vote.weight for vote in agreeing) / total)
-
-
-def _original(row: Row) -> Sign:
-    """The sign of `row.survey` whose picture the row has."""
-    signs = (part.sign for part in row.parts if part.sign.picture is row.sign.picture)
-    return next(signs, row.sign)
 
 
 def _embedded(sign: Sign) -> str | None:

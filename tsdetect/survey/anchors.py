@@ -126,6 +126,12 @@ class Sightings:
         return {self.key(sign): sign for sign in self.survey.signs}
 
 
+def pictured(row: Row) -> Sign:
+    """The sign of `row.survey` whose picture the row has."""
+    signs = (part.sign for part in row.parts if part.sign.picture is row.sign.picture)
+    return next(signs, row.sign)
+
+
 def _overlap(one: np.ndarray, other: np.ndarray) -> float:
     """The median overlap of two tracks, at those times of the first that the second spans."""
     for first, second in ((one, other), (other, one)):

@@ -9,7 +9,7 @@ from urllib.parse import unquote_to_bytes
 
 from msgspec import structs
 
-from tsdetect.survey.anchors import Finder
+from tsdetect.survey.anchors import Finder, pictured
 from tsdetect.survey.journal import Anchor, Decision, Journal, read_journal
 from tsdetect.survey.rows import Row, joined
 from tsdetect.survey.stored import Survey
@@ -62,7 +62,7 @@ class Ledger:
             nearby = self.finder.at_position(decision.facts, anchors)
             if _claim(decision, [row for row in nearby if row not in owners][:1], owners):
                 continue
-            if self._best_anchor(decision) and (
+            if self.best_anchor(decision) and (
                 decision.verdict != "rejected" or _is_added(anchors)
             ):
                 missed.append(Entry(decision.number, [], [decision]))
@@ -90,12 +90,8 @@ class Ledger:
                 sign.review = decision.verdict
         return replace(row, id=entry.id, sign=sign)
 
-    def _in_footage(self, decision: Decision) -> list[Row]:
-        if decision.id not in self._shown:
-            self._shown[decision.id] = self.finder.in_footage(self.journal.anchors[decision.id])
-        return self._shown[decision.id]
-
-    def _best_anchor(self, decision: Decision) -> tuple[Path, Anchor] | None:
+    def best_anchor(self, decision: Decision) -> tuple[Path, Anchor] | None:
+        """The one with the largest picture, of those in footage that the list covers."""
         covered = (
             (folder, anchor)
             for folder, anchors in self.journal.anchors[decision.id].items()
@@ -104,8 +100,22 @@ class Ledger:
         )
         return max(covered, key=lambda pair: len(pair[1].picture), default=None)
 
+    def anchor_of(self, entry: Entry) -> Anchor:
+        """Where the picture of an entry's row is from."""
+        if entry.found:
+            row = self.row(entry)
+            return self.finder.sightings[row.folder].anchor(pictured(row))
+        best = self.best_anchor(entry.decisions[0])
+        assert best
+        return best[1]
+
+    def _in_footage(self, decision: Decision) -> list[Row]:
+        if decision.id not in self._shown:
+            self._shown[decision.id] = self.finder.in_footage(self.journal.anchors[decision.id])
+        return self._shown[decision.id]
+
     def _missed_row(self, decision: Decision) -> Row:
-        best = self._best_anchor(decision)
+        best = self.best_anchor(decision)
         assert best
         folder, anchor = best
         survey = self._surveys[folder]

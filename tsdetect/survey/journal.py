@@ -112,7 +112,7 @@ class Journal:
     def write(self, lines: Mapping[Path, Sequence[Line]]) -> None:
         """On the disk, not just in its cache, when this returns."""
         for folder, own in lines.items():
-            _append(folder, _ENCODER.encode_lines(own))
+            _append(folder / JOURNAL, _ENCODER.encode_lines(own))
             for line in own:
                 self._enter(folder, line)
 
@@ -149,12 +149,15 @@ def inherit_decisions(
     lacking: list[Line] = [Undo(action) for action in sorted(theirs.undone - own.undone)]
     for decision in theirs.decisions.values():
         if decision.id not in own.decisions:
-            for anchor in decision.anchors:
-                if conceal and anchor.picture:
-                    anchor.picture = conceal(anchor.picture)
-            lacking.append(decision)
+            lacking.append(_concealed(decision, conceal) if conceal else decision)
     if lacking:
         own.write({folder: lacking})
+
+
+def _concealed(decision: Decision, conceal: Callable[[bytes], bytes]) -> Decision:
+    for anchor in decision.anchors:
+        anchor.picture = anchor.picture and conceal(anchor.picture)
+    return decision
 
 
 def decisions_key(folders: Iterable[Path]) -> str:
@@ -177,8 +180,8 @@ def _is_json(text: bytes) -> bool:
     return True
 
 
-def _append(folder: Path, lines: bytes) -> None:
-    with (folder / JOURNAL).open("a+b") as file:
+def _append(path: Path, lines: bytes) -> None:
+    with path.open("a+b") as file:
         if size := file.seek(0, os.SEEK_END):
             file.seek(size - 1)
             if file.read(1) != b"\n":  # A torn line must not take the next with it.

@@ -52,6 +52,14 @@ const list = {
     $("list").setAttribute("aria-activedescendant", `row-${view.sign}`);
   },
 
+  /** Signs have changed, so their rows must be made anew. */
+  forget(those) {
+    for (const sign of those) {
+      this.made.get(sign)?.remove();
+      this.made.delete(sign);
+    }
+  },
+
   /** Scroll to a sign, with the next line in view too where there is room. */
   reveal(sign) {
     this.draw();

@@ -1,0 +1,1 @@
+"""Checking a sign list in the browser."""
