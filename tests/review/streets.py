@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import msgspec
 import numpy as np
 from fakes import scene, write_video
-from tsdetect.runs.results import load_results, rewrite_exports
 
 from tsdetect.review.actions import AnyAction
 from tsdetect.review.exporting import Exporter
@@ -17,6 +16,7 @@ from tsdetect.review.session import Choice, Session
 from tsdetect.runs.finishing import finish_run
 from tsdetect.runs.folders import Record, write_record
 from tsdetect.runs.recordings import digest
+from tsdetect.runs.results import load_results, rewrite_exports
 from tsdetect.survey.stored import Survey
 from tsdetect.tracking.signs import Sign, to_jpeg
 

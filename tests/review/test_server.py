@@ -11,10 +11,10 @@ from urllib.parse import urlsplit
 import fakes
 import pytest
 from review.streets import Reviewer, exported, save, serving, street
-from tsdetect.runs.results import load_results
 
 from tsdetect.review.exporting import Exporter
 from tsdetect.review.server import listen
+from tsdetect.runs.results import load_results
 from tsdetect.survey.journal import JOURNAL
 
 
