@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from streams import chunks, pictures, refuse, serve
 
+from tests.video.test_changing_streams import CHANGES, half, joined
 from tsdetect.cli.process import claim_process
 from tsdetect.errors import TsdetectError, without_secrets
 from tsdetect.parallel import ordered_map
 from tsdetect.video import feeds
 from tsdetect.video.camera import Camera
-from tsdetect.video.feeds import DeviceFeed, Feed, open_feed
+from tsdetect.video.feeds import DeviceFeed, Feed, FeedLost, open_feed
 
 SIGN = (90, 20, 114, 44)
 
@@ -141,6 +142,34 @@ def test_a_file_on_a_server_is_played_once_at_its_own_pace(tmp_path):
     with serve(chunks([data], "video/x-matroska", sized=True)) as address:
         frames = list(open_feed(f"http://{address}/a.mkv").frames(threading.Event()))
     assert [frame.time for frame in frames] == pytest.approx([n / 30 for n in range(12)], abs=0.01)
+
+
+def test_a_transport_stream_on_a_server_that_cannot_seek_is_a_file_too(tmp_path):
+    data = write_video(tmp_path / "a.ts", drive(12)).read_bytes()
+    with serve(chunks([data], "video/mp2t", sized=True)) as address:
+        frames = list(open_feed(f"http://{address}/a.ts").frames(threading.Event()))
+    assert [frame.time for frame in frames] == pytest.approx([n / 30 for n in range(12)], abs=0.01)
+
+
+@pytest.mark.parametrize("change", ["id", "smaller", "larger-with-new-id"])
+def test_a_stream_that_changes_goes_on(tmp_path, change):
+    data = joined(tmp_path, change, 2200).read_bytes()
+    pieces, images = [data[at : at + 1880] for at in range(0, len(data), 1880)], []
+    with serve(chunks(pieces, "video/mp2t", pause=0.005)) as address, pytest.raises(FeedLost):
+        for frame in open_feed(f"http://{address}/a.ts").frames(threading.Event()):
+            images.append(frame.image)
+    assert len(images) > 55  # The decoder holds the last few when the connection breaks.
+
+
+@pytest.mark.parametrize("change", ["codec", "sound-appears"])
+def test_a_stream_that_can_no_longer_be_decoded_is_lost(tmp_path, monkeypatch, change):
+    """So that it is opened again, and not waited on for ever."""
+    monkeypatch.setattr(feeds, "STALL_SECONDS", 0.5)
+    before, after = CHANGES[change]
+    path = tmp_path / "a.ts"
+    pieces = [half(path, 0, 1000, **before), *[half(path, 30, 2200, **after)] * 500]
+    with serve(chunks(pieces, "video/mp2t")) as address, pytest.raises(FeedLost, match="changed"):
+        list(open_feed(f"http://{address}/a.ts").frames(threading.Event()))
 
 
 def test_a_backlog_in_the_socket_is_skipped_up_to_a_key_frame(monkeypatch):

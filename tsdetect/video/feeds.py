@@ -1,6 +1,7 @@
 """What can act as a camera: a device, a network stream, or a file played at its own pace."""
 
 import errno
+import math
 import os
 import re
 import sys
@@ -25,7 +26,12 @@ type Size = tuple[int, int]
 USUAL_SIZE = (1280, 720)
 OPEN_SECONDS, STALL_SECONDS = 10.0, 5.0
 # FFmpeg would study a stream for five seconds before its first frame. RTSP over UDP loses packets.
-STREAM_OPTIONS = {"analyzeduration": "300000", "rtsp_flags": "prefer_tcp"}
+# An encoder that restarts may move its video to a new id.
+STREAM_OPTIONS = {
+    "analyzeduration": "300000",
+    "rtsp_flags": "prefer_tcp",
+    "merge_pmt_versions": "1",
+}
 BLOCKED_READ_SECONDS, LONGEST_BACKLOG_SECONDS = 0.002, 1.0
 LATEST_FRAME_SECONDS = 0.1
 
@@ -187,26 +193,31 @@ class StreamFeed(Feed):
             raise FeedLost("no video can be read there", "Give the stream's own URL.")
         stream.cctx.thread_type = "SLICE"  # Frame threads would each hold a frame back.
         packets = container.demux(stream)
-        if container.duration or container.format.name in ("hls", "dash"):
+        is_file = container.duration or container.size
+        if is_file or container.format.name in ("hls", "dash"):
             # Files and segments download faster than they play.
             self.rate = float(stream.guessed_rate or USUAL_RATE)
             yield from self._paced(self._decoded(stream, packets), stopped, self.rate)
         else:
             yield from self._decoded(stream, self._current(packets))
-        if not container.duration:
+        if not is_file:
             raise FeedLost("the stream ended")
 
     def _decoded(self, stream: av.VideoStream, packets: Iterable[av.Packet]) -> Iterator[Frame]:
         convert = Converter(stream.sample_aspect_ratio, self.label)
+        fruitless_since: float | None = math.inf  # The first key frame may be long in coming.
         for packet in packets:
             captured = time.perf_counter()
+            fruitless_since = fruitless_since or captured
+            if captured - fruitless_since > STALL_SECONDS:
+                raise FeedLost("the stream has changed, and gives no picture")
             try:
                 pictures = stream.decode(packet)
             except av.FFmpegError:
                 continue  # Damaged in transit, or sent before the first key frame.
             for picture in pictures:
                 yield self.fitted(self._arrived(convert(picture), captured))
-                captured = time.perf_counter()
+                captured, fruitless_since = time.perf_counter(), None
 
     def _current(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
         """Reads that never have to wait mean a backlog in the socket: decoding is slower than
