@@ -18,7 +18,8 @@ import numpy as np
 
 import tsdetect
 from benchmarks.drives import visible_boxes
-from samples.painter import Painter
+from samples.mounted import MountedDrive, mounted_drive
+from samples.painter import MountedPainter, Painter
 from samples.world import FAMILY_OF, Drive, RoadSign
 from tsdetect.cli.options import load_detector
 from tsdetect.results import Detection
@@ -51,6 +52,9 @@ class Posted(RoadSign):
     kind: str = "prohibitory"
     shape: float = 1.0
     sets: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.role}), {self.width:.2f} m wide, {self.side:.1f} m aside"
 
     @property
     def family(self) -> str:
@@ -89,7 +93,8 @@ def pole(role: str, along: float, random: np.random.Generator) -> list[Posted]:
 
 
 def limit_drive(seed: int, poles: int = 10) -> Drive:
-    """Successive seeds go through the frame rates, with and without a stop, a lorry or wipers."""
+    """Successive seeds go through the frame rates, with and without a stop, a lorry or wipers.
+    Every other one has a lens of 60 to 140 degrees, on a skewed mount."""
     random = np.random.default_rng(seed)
     speed, places = random.uniform(8, 30), 20 + np.cumsum(random.uniform(25, 55, poles))
     roles = ["limit", *random.choice(list(ROLES), poles - 1, p=list(ROLES.values())).tolist()]
@@ -104,7 +109,28 @@ def limit_drive(seed: int, poles: int = 10) -> Drive:
         random.uniform(0, 14),
         random.uniform(0.5, 2),
     )
-    return Drive(signs, seconds, speed, rate, seed, bend, bumps, stop, lorry, wiper=seed % 4 == 1)
+    fields = signs, seconds, speed, rate, seed, bend, bumps, stop, lorry, seed % 4 == 1
+    return MountedDrive(*fields, camera=mounted_drive(seed).camera) if seed % 2 else Drive(*fields)
+
+
+def with_van(painter: type[Painter]) -> type[Painter]:
+    """A van with a sticker of 90 is followed for six seconds, and then overtaken."""
+
+    class VanPainter(painter):
+        def frame(self, time: float) -> np.ndarray:
+            image = super().frame(time)
+            gap, side = (np.interp(time, [6, 8, 10], way) for way in ([9, 9, 0], [0, -3.2, -3.2]))
+            along = self.drive.along(time) + gap
+            self._upright((along, side - 0.9), (along, side + 0.9), 0.3, 1.9, (215, 215, 212))
+            self._sprite(self._sticker, (along, side + 0.6, 1.5), 0.28, 0.28)
+            return image
+
+        def __init__(self, drive: Drive, pictograms: Path) -> None:
+            sticker = RoadSign(LIMIT.format(90), -99, 0, 0)
+            super().__init__(replace(drive, signs=[*drive.signs, sticker]), pictograms)
+            self._sticker = self._faces[sticker.drawing]
+
+    return VanPainter
 
 
 def simulated(drive: Drive) -> Iterator[Told]:
@@ -133,7 +159,9 @@ def simulated(drive: Drive) -> Iterator[Told]:
 
 
 def rendered(drive: Drive, pictograms: Path, detector: tsdetect.Detector) -> Iterator[Told]:
-    painter, watcher = Painter(drive, pictograms), tsdetect.Watcher(detector)
+    kind = MountedPainter if isinstance(drive, MountedDrive) else Painter
+    painter = (with_van(kind) if drive.seed % 4 == 2 else kind)(drive, pictograms)
+    watcher = tsdetect.Watcher(detector)
     for time in drive.times:
         result = watcher.push(painter.frame(time), time)
         yield result.detections, result.events
@@ -202,6 +230,8 @@ def main() -> None:
         counts, faults = score(drive, told)
         total.update(counts)
         hazards = " ".join(name for name in ("stop", "lorry", "wiper") if getattr(drive, name))
+        if isinstance(drive, MountedDrive):
+            hazards += f" {drive.camera.view:.0f} degrees"
         print(
             f"{drive.seed}: {drive.rate} fps {3.6 * drive.speed:.0f} km/h {hazards}: limit "
             f"{counts['right'] / counts['metres']:.1%}, {counts['on time']} of {counts['signs']}",

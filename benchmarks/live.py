@@ -1,16 +1,22 @@
 """Live latency on a clip played as a 30 fps camera, and what timing itself costs.
 
-Usage: python -m benchmarks.live [VIDEO] [--model MODEL] [--threads N]
+python -m benchmarks.live [VIDEO] [--model MODEL] [--threads N]   # on as many cores as threads
+python -m benchmarks.live [VIDEO] --memory MINUTES                # `watch` on the clip in a loop
 """
 
 import argparse
+import os
+import subprocess
+import tempfile
 import time
 import timeit
 from itertools import islice
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
+import tsdetect
 from tsdetect.cli.options import load_detector
 from tsdetect.cli.process import prevent_pauses
 from tsdetect.detector import Detector
@@ -36,7 +42,7 @@ def as_a_camera(video: str, detector: Detector) -> None:
     paced = played(video, detector).paced()
     print(
         f"Capture to result over {paced.frames} frames: p50 {paced.age.p50:.1f} ms, "
-        f"p99 {paced.age.p99:.1f} ms, max {paced.age.max:.1f} ms; {paced.dropped} dropped"
+        f"p99 {paced.age.p99:.1f} ms, max {paced.age.max:.1f} ms; {paced.losses}"
     )
 
 
@@ -86,15 +92,36 @@ def cost_of_timing(video: str, detector: Detector) -> None:
     )
 
 
+def memory_over(minutes: float, video: str, detector: Detector) -> None:
+    """Resident memory, on Linux, at the first event of each tenth of the time."""
+    loops = int(60 * minutes / VideoReader(video).duration)
+    with tempfile.TemporaryDirectory() as folder:
+        looped = Path(folder, "looped.mp4")
+        ffmpeg = ["ffmpeg", "-v", "error", "-stream_loop", str(loops), "-i", video]
+        subprocess.run([*ffmpeg, "-c", "copy", looped], check=True)
+        began, tenths = time.perf_counter(), 0
+        for count, _ in enumerate(tsdetect.watch(looped, detector, duration=60 * minutes + 10)):
+            if (elapsed := (time.perf_counter() - began) / 60) >= tenths * minutes / 10:
+                pages = int(Path("/proc/self/statm").read_text().split()[1])
+                megabytes, tenths = pages * os.sysconf("SC_PAGE_SIZE") / 1e6, tenths + 1
+                print(f"{elapsed:4.1f} min: {megabytes:.1f} MB, {count} events", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("video", nargs="?", default="samples/drive.mp4")
     parser.add_argument("--model", default="default")
-    parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--memory", type=float, metavar="MINUTES")
     arguments = parser.parse_args()
+    if not arguments.memory:
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-arguments.threads :])
     detector = load_detector(arguments.model, threads=arguments.threads)
     prevent_pauses()
     print(f"{arguments.video}, {detector.threads} threads, {describe_machine()}")
+    if arguments.memory:
+        memory_over(arguments.memory, arguments.video, detector)
+        return
     as_a_camera(arguments.video, detector)
     slower_than_the_camera(arguments.video, detector)
     cost_of_timing(arguments.video, detector)

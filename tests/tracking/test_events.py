@@ -145,6 +145,11 @@ def test_what_travels_with_the_traffic_is_not_passed():
     assert not limits(drive([Post(LIMIT.format(90), 40)], riding={0}))
 
 
+def test_the_stickers_of_a_lorry_that_is_overtaken_set_no_limit():
+    row = [Post(LIMIT.format(60 + 10 * n), 40, side=5 + 0.8 * n) for n in range(3)]
+    assert limits(drive(row)) == [None] * 3
+
+
 def test_the_unit_is_the_signs_own_or_else_the_countrys():
     posts = [Post(LIMIT.format(50), 30), Post(LIMIT.format(30), 70, fields={"unit": "km/h"})]
     events = drive(posts, announcer=Announcer(local_unit=lambda: "mph"))

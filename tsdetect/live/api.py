@@ -3,7 +3,7 @@
 import math
 import time as clock
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Collection, Generator, Iterable
 from copy import copy
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from tsdetect.loop.frames import FrameResult, process
 from tsdetect.results import timed
 from tsdetect.tracking.events import Announcer
 from tsdetect.tracking.limits import SpeedLimit
+from tsdetect.tracking.riding import Riders
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.frame import Frame
 from tsdetect.video.lapse import check_time_lapse, find_time_lapse
@@ -23,15 +24,23 @@ from tsdetect.video.reader import VideoReader
 lazy from tsdetect.detector import Detector, as_bgr
 
 
-def with_events(results: Iterable[FrameResult], announcer: Announcer) -> Generator[FrameResult]:
-    """Fill in each frame's events. That counts as tracking, and the result is done after it."""
+def with_events(
+    results: Iterable[FrameResult], announcer: Announcer, riding: Collection[int] | None = None
+) -> Generator[FrameResult]:
+    """Fill in each frame's events. That counts as tracking, and the result is done after it.
+
+    `riding` is for a caller who already keeps the set of tracks that are on vehicles.
+    """
+    riders = Riders(announcer.time_lapse)
     for result in results:
         assert result.time is not None
         height, width = result.image.shape[:2]
         with timed(result.latency_ms, "track"):
+            if riding is None:
+                riders.add(result.image, result.time, result.detections)
             confirmed = [sign.track for sign in result.confirmed]
             result.events = announcer.update(
-                result.time, (width, height), result.detections, confirmed
+                result.time, (width, height), result.detections, confirmed, riding or riders.riding
             )
         result.done = clock.perf_counter()
         age_ms = 1e3 * (result.done - result.captured)

@@ -26,7 +26,7 @@ class Recording:
         self.record = Record(f"live: {feed.label}")
         self._out, self._feed, self._video, self._explain = out, feed, video, explain
         self._survey = Survey(source=feed.label, signs=[])
-        self._observer = Observer(self._survey)
+        self.observer = Observer(self._survey)
         self._recorder: Recorder | None = None
         self._origin = self._seconds = 0.0
 
@@ -35,7 +35,7 @@ class Recording:
             self.folder = claim_folder(self._out, self._feed.name, self.record.source)
             self._recorder = Recorder(self.folder, video=self._video, explain=self._explain)
             self._origin = result.captured - (result.time or 0.0)
-        self._observer.add(result)
+        self.observer.add(result)
         # Others still read the result, and the recorder draws on it and adds its own stages.
         image = result.image.copy() if self._video else result.image
         self._recorder.add(replace(result, image=image, latency_ms=dict(result.latency_ms)))
@@ -51,7 +51,7 @@ class Recording:
                 recorder.fill(record, self._seconds)
             record.finished = is_finished
         finally:
-            self._observer.finish(signs)
+            self.observer.finish(signs)
             survey.start, survey.end = recorder.first_time, recorder.last_time
             record.position_notes = self._locate(receiver)
             finish_run(self.folder, survey, record)

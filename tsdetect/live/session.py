@@ -82,8 +82,9 @@ class Session:
     def _work(self) -> None:
         try:
             results = process(self._camera, self._detector, self._tracker, live=True)
+            riding = self.recording.observer.riding if self.recording else None
             with closing(results):
-                for result in with_events(results, self._announcer):
+                for result in with_events(results, self._announcer, riding):
                     self._deliver(result)
         except Exception as error:
             self._error = error

@@ -28,7 +28,7 @@ class Passing(NamedTuple):
     """When a sign leaves the picture, and how many of its widths it is then from the middle."""
 
     time: float
-    aside: float
+    right: float
     above: float
 
 
@@ -72,7 +72,7 @@ class Approach:
     @property
     def is_at_our_road(self) -> bool:
         shape = self._shapes / max(self._sightings, 1) / USUAL_SHAPES.get(self.sign.family, 1.0)
-        return self.passing.aside <= FARTHEST_ASIDE and shape >= NARROWEST
+        return abs(self.passing.right) <= FARTHEST_ASIDE and shape >= NARROWEST
 
     def _extrapolated(self) -> Passing:
         rows = np.array(self._recent)
@@ -93,4 +93,4 @@ class Approach:
         if wait > LONGEST_COAST or -edges[edge, 2] * velocity[2] < LEAST_APPROACH * closing[edge]:
             return NEVER
         right, down, _ = (point + wait * velocity).tolist()
-        return Passing(float(last) + wait, abs(right), -down)
+        return Passing(float(last) + wait, right, -down)

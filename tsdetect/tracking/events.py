@@ -15,7 +15,7 @@ from tsdetect.tracking.motion import FrameSize
 from tsdetect.tracking.tracker import FORGET_CONFIRMED, FORGET_RESTING
 
 ABREAST = 0.25  # seconds between signs of one pole or gantry
-SAME_POLE = 1.0  # sign widths
+SAME_POLE, SIDE_BY_SIDE = 1.0, 1.7  # sign widths
 
 type Kind = Literal["seen", "named", "passed"]
 
@@ -69,7 +69,7 @@ class Announcer:
         self, time_lapse: float = 1.0, local_unit: Callable[[], Unit | None] = lambda: None
     ) -> None:
         self.speed_limit: SpeedLimit | None = None
-        self._time_lapse, self._local_unit = time_lapse, local_unit
+        self.time_lapse, self._local_unit = time_lapse, local_unit
         self._tracks: dict[int | None, _Followed] = {}
 
     def update(
@@ -82,7 +82,7 @@ class Announcer:
     ) -> list[Event]:
         """`confirmed` are the tracks that the tracker became sure of on this frame, and `riding`
         those known to be on vehicles."""
-        now = time * self._time_lapse
+        now = time * self.time_lapse
         self._see(now, frame, detections)
         for track, one in self._tracks.items():
             one.is_riding |= track in riding
@@ -131,14 +131,26 @@ class Announcer:
         if not passed.changes_limit:
             return
         abreast = [
-            one.approach
+            one
             for one in self._tracks.values()
             if one.is_confirmed
             and abs(one.approach.passing.time - passed.approach.passing.time) <= ABREAST
-            and one.changes_limit
         ]
-        abreast = [one for one in abreast if limit_after(one.sign)] or abreast
-        nearest = min(one.passing.aside for one in abreast) + SAME_POLE
-        pole = (one for one in abreast if one.passing.aside <= nearest)
+        if any(_are_stickers(passed.approach, one.approach) for one in abreast):
+            return
+        rivals = [one.approach for one in abreast if one.changes_limit]
+        rivals = [one for one in rivals if limit_after(one.sign)] or rivals
+        nearest = min(abs(one.passing.right) for one in rivals) + SAME_POLE
+        pole = (one for one in rivals if abs(one.passing.right) <= nearest)
         limit = limit_after(max(pole, key=lambda one: one.passing.above).sign)
         self.speed_limit = limit and replace(limit, unit=limit.unit or self._local_unit())
+
+
+def _are_stickers(one: Approach, other: Approach) -> bool:
+    """Two limits side by side are a lorry's: over a road they would be a lane apart."""
+    limits = {limit_after(one.sign), limit_after(other.sign)} - {None}
+    return (
+        len(limits) == 2
+        and abs(one.passing.right - other.passing.right) <= SIDE_BY_SIDE
+        and abs(one.passing.above - other.passing.above) <= 0.5
+    )
