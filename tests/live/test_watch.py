@@ -4,6 +4,7 @@ import json
 import re
 import sys
 import threading
+from importlib import import_module
 from io import StringIO
 from pathlib import Path
 
@@ -116,7 +117,7 @@ class TestWithKnownSigns:
 
     def test_events_as_lines_and_the_limit_in_the_dashboard(self, limits_clip, monkeypatch, capsys):
         screen = Console(file=StringIO(), force_terminal=True, _environ={"TERM": "xterm"})
-        monkeypatch.setattr(sys.modules["tsdetect.cli.live"], "console", lambda: screen)
+        monkeypatch.setattr(import_module("tsdetect.cli.live"), "console", lambda: screen)
         assert invoke("live", limits_clip, "--headless", "--events", "-") == 0
         out, err = capsys.readouterr()
         lines = [json.loads(line) for line in out.splitlines()]
@@ -125,7 +126,7 @@ class TestWithKnownSigns:
 
     def test_the_window_shows_the_limit(self, limits_clip, monkeypatch):
         rings = []
-        monkeypatch.setattr(sys.modules["tsdetect.cli.live"], "why_no_window", lambda: None)
+        monkeypatch.setattr(import_module("tsdetect.cli.live"), "why_no_window", lambda: None)
         for name in (
             "namedWindow",
             "resizeWindow",
