@@ -84,7 +84,7 @@ def run_rendered(drive: Drive, video: Path, options: list[str]) -> tuple[list[di
 
 
 def tally(drive: Drive, rows: list[dict], sightings: Sightings) -> tuple[Counter, list[float]]:
-    """Counts, and position errors in metres. A row is the sign that most of its boxes lie on."""
+    """Counts, and metres of camera error. A row is the sign that most of its boxes lie on."""
     lies_on: dict[int, Counter] = defaultdict(Counter)
     for time, box, track in sightings:
         truth = drive.boxes(time)
@@ -100,10 +100,10 @@ def tally(drive: Drive, rows: list[dict], sightings: Sightings) -> tuple[Counter
         listed.add(index)
         if row["name"]:
             counts["named right" if row["name"] == drive.signs[index].name else "named wrong"] += 1
-        if row.get("latitude"):
+        if row.get("camera_latitude"):
             latitude, longitude = drive.position(float(row["last_time"]))
-            east = (float(row["longitude"]) - longitude) * math.cos(math.radians(latitude))
-            apart = math.hypot(east, float(row["latitude"]) - latitude)
+            east = (float(row["camera_longitude"]) - longitude) * math.cos(math.radians(latitude))
+            apart = math.hypot(east, float(row["camera_latitude"]) - latitude)
             errors.append(EARTH_RADIUS * math.radians(apart))
     return counts, errors
 
@@ -138,7 +138,7 @@ def main() -> None:
         print(f"{key}: {total[key]} ({total[key] / total['signs']:.1%})")
     if errors:
         print(
-            f"{len(errors)} positions: mean error {np.mean(errors):.2f} m, most {max(errors):.2f} m"
+            f"{len(errors)} cameras: mean error {np.mean(errors):.2f} m, most {max(errors):.2f} m"
         )
 
 

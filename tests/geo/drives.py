@@ -11,6 +11,7 @@ import numpy as np
 from tsdetect.geo.route import METRES_PER_DEGREE
 from tsdetect.survey.positions import locate
 from tsdetect.survey.stored import Survey
+from tsdetect.tracking.flow import STEP, FlowMeter
 from tsdetect.tracking.signs import Sign
 
 START = datetime(2026, 6, 14, 9, 30, tzinfo=UTC)
@@ -120,6 +121,12 @@ def second_of(survey, index=0):
     """When the northward car was where it last saw this sign."""
     latitude = survey.signs[index].camera_latitude
     return latitude and round((latitude - 53) * METRES_PER_DEGREE / SPEED, 1)
+
+
+def flow_of(frames):
+    meter = FlowMeter()
+    steps = [meter.add(image, time) for image, time in frames]
+    return np.array([step for step in steps if step is not None], STEP)
 
 
 def town(seed, seconds):

@@ -2,10 +2,9 @@ import re
 import struct
 
 import pytest
-from PIL import ExifTags, Image
 
-from tests.geo.drives import clip, gpx, located, northward, novatek_fix, second_of, sign, with_fixes
-from tsdetect.survey.positions import locate_photo, time_lapse_of
+from tests.geo.drives import clip, gpx, located, northward, novatek_fix, second_of, with_fixes
+from tsdetect.survey.positions import time_lapse_of
 from tsdetect.video.lapse import TimeLapse
 
 pytestmark = pytest.mark.usefixtures("exiftool")
@@ -78,16 +77,3 @@ def test_a_missing_exiftool_is_named_unless_there_is_a_track(tmp_path, monkeypat
     (note,) = located(video := clip(tmp_path / "a.mp4"))[1]
     assert "ExifTool is missing" in note
     assert located(video, gpx(tmp_path / "t.gpx"))[1] == []
-
-
-def test_stills_take_exif_positions(tmp_path):
-    exif = Image.Exif()
-    exif[ExifTags.IFD.GPSInfo] = {1: "S", 2: (33, 30, 36), 3: "W", 4: (70, 15, 0), 17: 45.0}
-    Image.new("RGB", (8, 8)).save(tmp_path / "a.jpg", exif=exif)
-    Image.new("RGB", (8, 8)).save(tmp_path / "b.jpg")
-    locate_photo(tagged := sign(), tmp_path / "a.jpg")
-    locate_photo(plain := sign(), tmp_path / "b.jpg")
-    assert (tagged.latitude, tagged.longitude, tagged.heading) == pytest.approx(
-        (-33.51, -70.25, 45)
-    )
-    assert plain.latitude is None

@@ -8,6 +8,7 @@ import pytest
 from tests.geo.drives import (
     START,
     clip,
+    flow_of,
     gpx,
     located,
     nmea_text,
@@ -16,7 +17,7 @@ from tests.geo.drives import (
     steps_of,
     town,
 )
-from tsdetect.geo.egomotion import EgoMotionMeter
+from tsdetect.geo.egomotion import stops_and_turns
 from tsdetect.geo.timing import can_learn
 from tsdetect.video.lapse import TimeLapse
 
@@ -221,25 +222,23 @@ def test_a_cameras_log_that_outlasts_a_plain_clip_asks_for_the_rate(tmp_path):
 @pytest.mark.parametrize("pixels", [0, 3, -12])
 def test_the_meter_reads_a_turn_despite_forward_travel(pixels):
     world = cv2.resize(np.random.default_rng(0).integers(0, 255, (40, 80, 3), "u1"), (1280, 640))
-    meter = EgoMotionMeter()
+    frames = []
     for frame in range(11):
         zoom = 1.01**frame
         view = np.array(
             [[zoom, 0, 320 - zoom * (640 + pixels * frame)], [0, zoom, 180 - zoom * 320]]
         )
-        meter.add(cv2.warpAffine(world, view, (640, 360)), frame / 10)
-    began, ended, turn, _ = np.array(meter.steps).T
+        frames.append((cv2.warpAffine(world, view, (640, 360)), frame / 10))
+    began, ended, turn, _ = np.array(stops_and_turns(flow_of(frames))).T
     assert turn.sum() / (ended - began).sum() == pytest.approx(10.5 * pixels / 640, abs=0.008)
 
 
 def test_a_real_turn_settles_the_clock(tmp_path, shared_data):
     folder = shared_data / "positions" / "kitti" / "00"
-    meter = EgoMotionMeter()
     with av.open(str(folder / "first-200-frames.mp4")) as file:
-        for frame in file.decode(video=0):
-            meter.add(frame.to_ndarray(format="bgr24"), frame.time)
+        flow = flow_of((one.to_ndarray(format="bgr24"), one.time) for one in file.decode(video=0))
     truth = 1317639335  # 2011-10-03T10:55:35Z
     for error in (0, 7200):
         video = clip(tmp_path / "a.mp4", truth + error - ZERO, 20)
-        survey, _ = located(video, folder / "track.gpx", egomotion=meter.steps)
+        survey, _ = located(video, folder / "track.gpx", egomotion=stops_and_turns(flow))
         assert survey.timing.start == truth

@@ -73,7 +73,7 @@ class Calibrator:
             if index >= len(SCALES) - 1 and np.abs(change).max() < SETTLED:
                 break
         shifts = np.array([(one[2].places - fit.places) / NUDGE for one in nudged])
-        camera = self._settle(camera, SCALES[-1:], weigh=True)
+        camera = self._settle(camera, SCALES[-1:], weigh=False)
         doubts = np.linalg.cholesky(covariance).T @ shifts
         return Calibration(camera, *self._fit(camera)[1:], doubts, abs(mirror_odds) < math.log(9))
 
@@ -99,7 +99,7 @@ class Calibrator:
         for one in (turns, turns._replace(yaw=-turns.yaw)):
             fitters.append(paths := PathFitter(self._times, self._fixes, one, advance))
             paths.settle(camera, one, 3)
-            evidence.append(paths.weigh_noise(camera, one))
+            evidence.append(paths.weigh(camera, one))
         on_right = np.sign(self.signs.boxes[:, 0, 0::2].sum(1)).sum() * (-1 if keeps_left else 1)
         odds = evidence[1] - evidence[0] + (MIRRORED_REAR if camera.looks_back else MIRRORED_FRONT)
         odds -= np.clip(SIDE_ODDS * on_right, -MOST_SIDE_ODDS, MOST_SIDE_ODDS)
@@ -113,7 +113,7 @@ class Calibrator:
         turns = self._picture.settle(camera, self._travel, scales)
         path = self.paths.settle(camera, turns, 2)
         if weigh:
-            self.paths.weigh_noise(camera, turns)
+            self.paths.find_noise(camera, turns)
             path = self.paths.settle(camera, turns, 1)
         self._travel = path.travelled(turns.ended) - path.travelled(turns.began)
         camera = levelled(camera, turns)

@@ -8,6 +8,7 @@ How noisy the receiver and the picture are is not told: each guess is weighed by
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,6 @@ NORTH, EAST, SPEED, DRIFT, WANDER_NORTH, WANDER_EAST = range(UNKNOWNS := 6)
 # Standard deviations. Those of changes are over one second, and grow with its root.
 SKID = 0.03  # metres
 ACCELERATION = 0.8  # metres a second
-PICTURE_DRIFT = 0.0007  # frame widths
 BLIND_DRIFT = 0.15  # radians, where the picture could not be followed
 CREEP = 0.05  # metres a second, while the picture stands
 WANDER_TIME = 30.0  # seconds in which a receiver forgets its error
@@ -38,7 +38,8 @@ class Noise(NamedTuple):
     drift: float = 3.0
 
 
-NOISES = np.array([*itertools.product((0.03, 0.2, 0.7, 2, 5), (0.1, 0.5, 1.5, 4), (1, 4, 16))])
+FIRST_NOISES = Noise(0.1, 0.3), Noise(0.3, 3.0), Noise(3.0, 1.0), Noise(0.3, 1.0, 12.0)
+SCATTERS, WANDERS, DRIFTS = (0.03, 0.2, 0.7, 2, 4.5), (0.1, 0.5, 1.4, 2.6, 5), (1, 2.5, 6, 16)
 
 
 class Path(NamedTuple):
@@ -98,25 +99,30 @@ class PathFitter:
     def fit(self, camera: Camera, turns: Turns) -> tuple[Path, np.ndarray]:
         """One step on from the last `settle`, and the weighted errors that it leaves."""
         slopes, errors = self._equations(camera, turns)
-        change, left, _ = _solve(slopes, errors, self._weights(camera, turns, self.noise))
+        change, left, _ = _solve(slopes, errors, self._weights(turns, self.noise))
         return Path(self._times, self._state + change, turns), left.ravel()
 
-    def weigh_noise(self, camera: Camera, turns: Turns) -> float:
-        """Set `noise`, and return the log of the evidence for these turns."""
+    def weigh(self, camera: Camera, turns: Turns, noises: Sequence[Noise] = FIRST_NOISES) -> float:
+        """Set `noise` to the likely mean of `noises`, and return the log of their evidence."""
         slopes, errors = self._equations(camera, turns)
-        evidence = -np.log(NOISES[:, 2])
-        for index, noise in enumerate(NOISES):
-            weights = self._weights(camera, turns, Noise(*noise))
+        evidence = -np.log([noise.drift for noise in noises])
+        for index, noise in enumerate(noises):
+            weights = self._weights(turns, noise)
             _, left, factor = _solve(slopes, errors, weights)
             volume = np.log(weights[weights > 0]).sum() - np.log(factor[-1]).sum()
             evidence[index] += volume - (left * left).sum() / 2
         odds = np.exp(evidence - evidence.max())
-        self.noise = Noise(*np.exp(odds @ np.log(NOISES) / odds.sum()))
+        self.noise = Noise(*(odds @ np.array(noises) / odds.sum()))
         return float(evidence.max() + np.log(odds.sum()))
+
+    def find_noise(self, camera: Camera, turns: Turns) -> None:
+        self.weigh(camera, turns, [self.noise._replace(drift=drift) for drift in DRIFTS])
+        receivers = itertools.product(SCATTERS, WANDERS)
+        self.weigh(camera, turns, [Noise(*one, self.noise.drift) for one in receivers])
 
     def doubts(self, camera: Camera, turns: Turns, count: int) -> np.ndarray:
         """Draws of the state's error."""
-        weights = self._weights(camera, turns, self.noise)
+        weights = self._weights(turns, self.noise)
         factor = _solve(*self._equations(camera, turns), weights)[2]
         draws = np.random.default_rng(0).standard_normal((factor.shape[1], count))
         return solve_banded((0, len(factor) - 1), factor, draws).T.reshape(count, -1, UNKNOWNS)
@@ -150,9 +156,8 @@ class PathFitter:
         errors[ticks, 9:] += _parts((share - inside) * move[ticks] - self._fixes)
         return slopes, errors
 
-    def _weights(self, camera: Camera, turns: Turns, noise: Noise) -> np.ndarray:
-        seen = (PICTURE_DRIFT / camera.focal) ** 2 * TICK * np.where(self._stands, 0.01, 1)
-        seen += np.diff(turns.total(turns.variance, self._times))
+    def _weights(self, turns: Turns, noise: Noise) -> np.ndarray:
+        seen = np.diff(turns.total(turns.variance, self._times)) + 1e-12
         drift = np.sqrt(noise.drift**2 * seen + BLIND_DRIFT**2 * self._blind)
         weights = np.zeros((len(drift), 11))
         weights[:, :3] = 1 / (np.array([SKID, SKID, ACCELERATION]) * math.sqrt(TICK))

@@ -16,6 +16,7 @@ from tsdetect.placing.fitting import gauss_newton, trust
 from tsdetect.tracking.flow import POINTS, UNIT
 
 CORNER_NOISE = 0.0004  # frame widths
+DRIFT = 0.0007  # frame widths in a second, besides what that noise explains
 # Corners share their faults (a rolling shutter, a bent windscreen), so more than these add nothing.
 INDEPENDENT_CORNERS = 1000
 USUAL_TURN = 0.2  # radians a step, for steps whose corners leave a rotation open
@@ -78,8 +79,10 @@ class PictureTurns:
         rotations, _, left, covariance = self._step(camera, travel)
         mount = camera.mount
         pitch, yaw, _ = mount @ rotations.T * self._moves
-        variance = np.vecdot(mount[1], covariance @ mount[1]) * self._moves
-        turns = Turns(self.steps["began"], self.steps["ended"], yaw, pitch, variance)
+        began, ended = self.steps["began"], self.steps["ended"]
+        variance = np.vecdot(mount[1], covariance @ mount[1])
+        variance += (DRIFT / camera.focal) ** 2 * (ended - began)
+        turns = Turns(began, ended, yaw, pitch, variance * np.where(self._moves, 1, 0.01))
         return turns, left[self._moves].ravel() * self._temper
 
     def _step(self, camera: Camera, travel: np.ndarray) -> tuple[np.ndarray, ...]:

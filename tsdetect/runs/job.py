@@ -21,7 +21,8 @@ from tsdetect.runs.sources import NO_ROOM, failure
 from tsdetect.runs.surveying import OnProgress, Surveyor
 from tsdetect.runs.work import RunOptions
 from tsdetect.survey.identity import IDS_FILE
-from tsdetect.survey.positions import locate, locate_photos, place_signs, position_inputs
+from tsdetect.survey.photos import locate_photos
+from tsdetect.survey.positions import locate, place_signs, position_inputs
 from tsdetect.survey.stored import SURVEY_FILE, Survey, load_survey
 
 

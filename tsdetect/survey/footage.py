@@ -29,6 +29,7 @@ class Footage(msgspec.Struct):
     frames: bytearray = bytearray()
     sightings: bytearray = bytearray()
     flow: bytearray = bytearray()
+    photos: list[str] = []  # each image's path in its source, as JSON
     aspect: float = 9 / 16  # height over width
 
     def add(self, image: np.ndarray, time: float, boxes: Iterable[tuple[int, Box]]) -> None:

@@ -1,4 +1,4 @@
-"""Put a survey's signs on the map."""
+"""Put the signs of a video or a camera on the map."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,17 +9,14 @@ import numpy as np
 from tsdetect.errors import TsdetectError
 from tsdetect.geo.clip import Placement
 from tsdetect.geo.clock import earlier_chapters, read_header
-from tsdetect.geo.exif import read_exif
 from tsdetect.geo.exiftool import find_exiftool
-from tsdetect.geo.route import Position
 from tsdetect.geo.sources import logs_beside, read_video_log
 from tsdetect.geo.spanning import LEAST_RATE, rate_of_fixes
 from tsdetect.geo.timing import Timing, decide
 from tsdetect.placing.drives import Drive, Spot, place_tracks
-from tsdetect.survey.stored import CAMERA_TO_SIGN, Survey
-from tsdetect.survey.tracks import find_riders, tracks_of
+from tsdetect.survey.stored import Survey
+from tsdetect.survey.tracks import find_riders, put, tracks_of
 from tsdetect.tracking.flow import STEP
-from tsdetect.tracking.signs import Sign
 from tsdetect.video.lapse import MOST_FACTOR, TimeLapse, find_time_lapse
 
 
@@ -97,23 +94,3 @@ def place_signs(survey: Survey, placed: Placement | None) -> list[str]:
             "being outside the GPS track or in a gap of it"
         ]
     return []
-
-
-def locate_photos(survey: Survey, base: Path, gpx: Path | None, offset: float | None) -> list[str]:
-    """As `locate`, for stills, whose paths start at `base`."""
-    for sign in survey.signs:
-        locate_photo(sign, base / (sign.image or ""))
-    return ["Photos take their positions from EXIF, not from --gpx"] if gpx else []
-
-
-def locate_photo(sign: Sign, photo: Path) -> None:
-    put(sign, read_exif(photo), None)
-
-
-def put(sign: Sign, camera: Position | None, spot: Spot | None) -> None:
-    """Without a `spot`, all that is known is that the sign is near the camera."""
-    sign.camera_latitude, sign.camera_longitude, sign.heading = camera or (None,) * 3
-    spot = spot or (camera and Spot(*camera[:2], CAMERA_TO_SIGN))
-    sign.latitude, sign.longitude, sign.accuracy_m, sign.facing, sign.side = (
-        spot[:5] if spot else (None,) * 5
-    )

@@ -48,7 +48,7 @@ class Survey(msgspec.Struct, kw_only=True):
 def save_survey(survey: Survey, folder: Path) -> None:
     """Paths are stored as JSON strings, since a file's name need not be valid UTF-8."""
     signs = [
-        replace(sign, image=sign.image and _stored_name(sign.image, survey.source))
+        replace(sign, image=sign.image and stored_name(sign.image, survey.source))
         for sign in survey.signs
     ]
     stored = replace(survey, source=json.dumps(shareable(survey.source)), signs=signs)
@@ -90,8 +90,8 @@ def _from_1(fields: Fields) -> None:
             sign["camera_latitude"], sign["camera_longitude"] = sign["latitude"], sign["longitude"]
             sign["accuracy_m"] = CAMERA_TO_SIGN
         if sign["image"]:
-            sign["image"] = _stored_name(json.loads(sign["image"]), json.loads(fields["source"]))
+            sign["image"] = stored_name(json.loads(sign["image"]), json.loads(fields["source"]))
 
 
-def _stored_name(image: str, source: str) -> str:
+def stored_name(image: str, source: str) -> str:
     return json.dumps(PurePath(image).relative_to(source).as_posix())

@@ -1,11 +1,13 @@
-"""A video's stored sightings as tracks, and which of those travel with the traffic."""
+"""Between a survey and `placing`: its sightings as tracks, which of them ride, and their spots."""
 
 import numpy as np
 
 from tsdetect.geo.clip import Placement
+from tsdetect.geo.route import Position
 from tsdetect.placing.bearings import Track
+from tsdetect.placing.drives import Spot
 from tsdetect.survey.footage import SIGHTING, Footage
-from tsdetect.survey.stored import Survey
+from tsdetect.survey.stored import CAMERA_TO_SIGN, Survey
 from tsdetect.tracking.flow import STEP
 from tsdetect.tracking.riding import SCENERY, Riders
 from tsdetect.tracking.signs import Sign
@@ -33,6 +35,15 @@ def as_track(family: str, times: np.ndarray, boxes: np.ndarray, aspect: float) -
     boxes = (boxes - 0.5) * np.array([1, aspect] * 2) / max(aspect, 1)
     boxes[:, 2:] = np.maximum(boxes[:, 2:], boxes[:, :2] + 1e-4)
     return Track(family, times, boxes, is_cut_off)
+
+
+def put(sign: Sign, camera: Position | None, spot: Spot | None) -> None:
+    """Without a `spot`, all that is known is that the sign is near the camera."""
+    sign.camera_latitude, sign.camera_longitude, sign.heading = camera or (None,) * 3
+    spot = spot or (camera and Spot(*camera[:2], CAMERA_TO_SIGN))
+    sign.latitude, sign.longitude, sign.accuracy_m, sign.facing, sign.side = (
+        spot[:5] if spot else (None,) * 5
+    )
 
 
 def find_riders(survey: Survey, tracks: list[Track], placed: Placement | None) -> set[int]:

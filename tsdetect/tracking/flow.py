@@ -4,6 +4,7 @@ Coordinates are in lengths of the frame's longer side, from its centre.
 """
 
 import math
+from typing import Any
 
 import cv2
 import numpy as np
@@ -19,7 +20,9 @@ STEP = np.dtype(
     ]
 )
 PIXELS = 512 * 288  # in which corners are followed
+FOLLOWING: dict[str, Any] = {"winSize": (8, 8), "maxLevel": 4, "criteria": (3, 10, 0.02)}
 INTERVAL = 0.095  # real seconds
+FAST = 0.04  # flow, from which steps are shorter
 IDLE = 3  # intervals to a step while the car stands
 ROAD = 0.8  # of the height; below lie the bonnet and the camera's caption
 STILL, MOVING = 0.0003, 0.0012
@@ -41,7 +44,7 @@ class FlowMeter:
             return None
         scale = min(math.sqrt(PIXELS / (image.shape[0] * image.shape[1])), 1)
         size = [max(round(side * scale / 2), 2) * 2 for side in image.shape[1::-1]]
-        grey = cv2.cvtColor(cv2.resize(image, size), cv2.COLOR_BGR2GRAY)
+        grey = cv2.resize(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), size)
         previous, self._previous = self._previous, (time, grey)
         self._due = time + self._interval
         if previous is None or time <= previous[0] or previous[1].shape != grey.shape:
@@ -52,6 +55,8 @@ class FlowMeter:
         step = to_step(previous[0], time, points)
         if step["advance"] == 0:
             self._due = time + IDLE * self._interval
+        elif _middle(np.abs(points[:, 2] - points[:, 0])) > FAST:
+            self._due = time + (time - previous[0]) / 2
         return step
 
 
@@ -68,7 +73,7 @@ def to_step(began: float, ended: float, points: np.ndarray) -> np.ndarray:
 
 def _followed(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     def follow(a: np.ndarray, b: np.ndarray, start: np.ndarray) -> np.ndarray:
-        return cv2.calcOpticalFlowPyrLK(a, b, start, start.copy(), winSize=(11, 11))[0]
+        return cv2.calcOpticalFlowPyrLK(a, b, start, start.copy(), **FOLLOWING)[0]
 
     half = cv2.resize(before, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     corners = cv2.goodFeaturesToTrack(half[: int(ROAD * len(half))], POINTS * 4 // 3, 0.005, 10)
