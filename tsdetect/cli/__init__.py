@@ -16,6 +16,7 @@ from tsdetect.cli.live import live
 from tsdetect.cli.options import say
 from tsdetect.cli.process import abandon_stdout, prepare_command
 from tsdetect.cli.profile import profile
+from tsdetect.cli.review import review
 from tsdetect.cli.run import run
 from tsdetect.cli.train import train
 from tsdetect.errors import TsdetectError, without_secrets
@@ -25,6 +26,7 @@ INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.command()(run)
+app.command()(review)
 app.command()(compare)
 app.command()(live)
 app.command()(profile)
