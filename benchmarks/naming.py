@@ -1,158 +1,191 @@
-"""How well signs are named.
+"""How well signs are named, and their numbers read.
 
-    python benchmarks/naming.py DATA                  the default model on gtsrb and gtsdb
-    python benchmarks/naming.py DATA --withheld FILE  trains one without ten classes, kept in FILE
+    python benchmarks/naming.py DATA                    a model's namer, on crops
+    python benchmarks/naming.py DATA --video            naming's share of the time on the clips
+    python benchmarks/naming.py DATA --withhold tt100k  trains a namer without it, or without `lisa`
+    python benchmarks/naming.py DATA --withhold classes without some classes and numbers
 
-`--validation` scores the withheld namer on tracks of gtsrb/train that it never saw, which is where
-thresholds are chosen.
+Crops come with their family and box. With `--validation`, tracks of gtsrb/train that the namer
+never saw stand in for gtsrb/test: that is where thresholds are chosen.
 """
 
 import argparse
-import pickle
 import time
-import zlib
-from collections import defaultdict
+from collections import Counter
+from copy import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from tsdetect import Detector
-from tsdetect.datasets.labels import read_classes
-from tsdetect.datasets.pictograms import load_catalogue, load_pictogram, sign_name
-from tsdetect.stages.geometry import overlaps
-from tsdetect.training.naming.examples import read_crops
-from tsdetect.training.naming.naming import NamerSettings, add_name, learn_namer
+from recipes.signs import is_held_out, read_crops, read_drawings
+from tsdetect.results import Detection
+from tsdetect.stages.naming.reading import MEASURES, SPEED, kind_of
 
-
-def backgrounds(data):
-    paths = sorted(data.glob("backgrounds/*.webp")) + sorted(data.glob("gtsdb/train/*.webp"))[::4]
-    return (cv2.imread(str(path)) for path in paths)
+WITHHELD_NUMBERS = ("65", "35", "110", "4.2", "55")
+WITHHELD_CLASSES = 10  # Without real crops, and as many again without anything.
 
 
-def is_validation(crop):
-    return zlib.crc32(crop.track.encode()) % 6 == 0
+def answers(namer, crops):
+    return [namer(crop.image, [Detection(crop.box, 1.0, crop.family)])[0] for crop in crops]
 
 
-def answers(namer, crops, slack=0.0):
-    """Whether each crop's best name is right, and whether it would be reported."""
-    rng = np.random.default_rng(0)
-    right, named = [], []
-    for crop in crops:
-        box = np.array([crop.box], float)
-        box += rng.uniform(-slack, slack, 4) * np.tile(box[0, 2:] - box[0, :2], 2)
-        [(name, score)] = namer.name(crop.image, box, [crop.family], confidence=0)
-        right.append(name == crop.name)
-        named.append(score >= namer.confidence)
-    return np.array(right), np.array(named)
+def outcome(crop, sign):
+    """A wrong number makes a wrong name. A number left null does not, unless the name spells it."""
+    if sign.name is None:
+        return "null"
+    is_misread = crop.number and sign.value not in (None, crop.number.value)
+    return "right" if kind_of(sign.name) in crop.names and not is_misread else "wrong"
 
 
-def report(title, right, named):
+def report(title, crops, signs, by_class=False):
+    counts = Counter(crop.folder for crop in crops)
+    shares, mistakes = Counter(), Counter()
+    for crop, sign in zip(crops, signs, strict=True):
+        shares[outcome(crop, sign)] += 1 / counts[crop.folder] if by_class else 1
+        if outcome(crop, sign) == "wrong":
+            mistakes[f"{crop.folder.name} as {sign.name.split('--')[-1]} {sign.value or ''}"] += 1
+    figures = (f"{key} {shares[key] / shares.total():6.2%}" for key in ("right", "wrong", "null"))
+    print(f"{title:<46} {len(crops):>5} crops", *figures, sep="  ")
+    if mistakes:
+        print("   ", ", ".join(f"{n} x {what.strip()}" for what, n in mistakes.most_common(5)))
+
+
+def measure(title, namer, crops, by_class=False):
+    report(title, crops, answers(namer, crops), by_class)
+
+
+def sizes_and_weights(namer, crops):
+    crops = [crop for crop in crops if crop.folder.name[:2] in ("ph", "pw", "pm")]
+    signs = answers(namer, crops)
+    speeds = sum(MEASURES.get(kind_of(sign.name or "")) == SPEED for sign in signs)
+    read = Counter(
+        "null" if s.value is None else "right" if outcome(c, s) == "right" else "wrong"
+        for c, s in zip(crops, signs, strict=True)
+    )
     print(
-        f"{title:<58} {len(right):>5} crops  forced {right.mean():6.1%}  named {named.mean():6.1%}"
-        f"  wrong names {(named & ~right).sum()}"
+        f"heights, widths and weights: {len(crops)} crops, {speeds} as a speed; the value is "
+        f"right on {read['right'] / len(crops):.1%} and wrong on {read['wrong'] / len(crops):.1%}"
     )
 
 
-def by_class(title, namer, crops, names):
-    print(title)
-    rows = []
-    for name in names:
-        right, named = answers(namer, [crop for crop in crops if crop.name == name])
-        report(f"  {name}", right, named)
-        rows.append(
-            [right.mean(), (right & named).mean(), (~right & named).mean(), (~named).mean()]
-        )
-    means = zip(("forced", "named right", "named wrong", "null"), np.mean(rows, 0), strict=True)
-    print("  mean over classes:", ", ".join(f"{label} {value:.1%}" for label, value in means))
+def us_limits(model, folder):
+    """In the labelled box, and then in the box that the detector finds."""
+    from tsdetect import Detector
+    from tsdetect.stages.geometry import overlaps
 
-
-def overall(namer, crops):
-    print(len(set().union(*namer.names_by_family().values())), "names")
-    report("true family given", *answers(namer, crops))
-    report("each edge of the box off by up to 10%", *answers(namer, crops, slack=0.1))
-    families = list(namer.names_by_family())
-    right = 0
-    for crop in crops:
-        guesses = namer.name(crop.image, np.array([crop.box] * len(families)), families, 0)
-        right += max(guesses, key=lambda guess: guess[1])[0] == crop.name
-    print(f"forced, family not given: {right / len(crops):.1%}")
-    start = time.process_time()
-    answers(namer, crops[:1000])
-    print(f"{1e3 * (time.process_time() - start) / len(crops[:1000]):.3f} ms of CPU a sign")
-
-
-def detected(detector, folder):
-    """Names of the detections that match a labelled box, which has one of GTSRB's classes."""
-    classes, truth = read_classes(folder), defaultdict(list)
+    detector, given, found = Detector(model, threads=1), Counter(), Counter()
     for line in (folder / "gt.txt").read_text().split():
-        file, *box, label = line.split(";")
-        truth[file].append((np.array(box, float) + np.array([0, 0, 1, 1]), classes[label][1]))
-    pairs = []
-    for file, signs in truth.items():
-        boxes, names = zip(*signs, strict=True)
-        for sign in detector.detect(cv2.imread(str(folder / file))):
-            [overlap] = overlaps(np.array([sign.box]), np.array(boxes))
-            if overlap.max() >= 0.5:
-                pairs.append((sign.name, names[overlap.argmax()]))
-    named = [pair for pair in pairs if pair[0]]
-    wrong = [pair for pair in named if pair[0] != pair[1]]
-    print(f"{len(pairs)} signs detected, {len(named)} named, {len(wrong)} wrongly: {wrong}")
+        file, *edges, mph = line.split(";")
+        image, box = cv2.imread(str(folder / file)), np.add(np.array(edges, float), (0, 0, 1, 1))
+        there = [s for s in detector.detect(image) if overlaps(np.array([s.box]), box[None]) >= 0.5]
+        boxed = model.namer(image, [Detection(tuple(box), 1.0, "regulation")])
+        wanted = f"regulatory--maximum-speed-limit-{mph}", float(mph), "mph", True
+        for tally, signs in (given, boxed), (found, there):
+            said = signs and (signs[0].name, signs[0].value, signs[0].unit, signs[0].in_force)
+            if not said or not said[0]:
+                tally["null" if said else "not found"] += 1
+            elif said[:2] == wanted[:2] and said[2] in (None, "mph"):
+                tally["right" if said == wanted else "no unit, or not in force"] += 1
+            else:
+                tally["wrong"] += 1
+    print(f"us-limits, box given: {dict(given)}; detected: {dict(found)}")
 
 
-def withheld(data, file, seed, steps, validation):
-    train = read_crops(data / "gtsrb/train")
-    order = np.random.default_rng(seed).permutation(sorted({crop.name for crop in train})).tolist()
-    drawn_only, unknown = order[:5], order[5:10]
-    if not file.exists():
-        seen = [crop for crop in train if crop.name not in drawn_only and not is_validation(crop)]
-        namer = learn_namer(
-            seen,
-            data / "pictograms",
-            backgrounds(data),
-            NamerSettings(steps=steps),
-            without=unknown,
-        )
-        file.write_bytes(pickle.dumps(namer))
-    namer = pickle.loads(file.read_bytes())
-    if validation:
-        crops = [crop for crop in train if crop.name in order[:10] or is_validation(crop)]
-    else:
-        crops = read_crops(data / "gtsrb/test")
-    others = [crop for crop in crops if crop.name in order[10:]]
-    report("the other classes", *answers(namer, others))
-    by_class("real crops withheld", namer, crops, drawn_only)
-    by_class("withheld entirely", namer, crops, unknown)
+def video(model, data):
+    from tsdetect import detect_video
 
-    files, rng = load_catalogue().files(data / "pictograms"), np.random.default_rng(seed)
+    total = Counter()
+    for clip in sorted(data.glob("clips/*.mp4")):
+        spent = Counter()
+        for frame in detect_video(clip, model=model, threads=1):
+            spent.update(frame.latency_ms if frame.index else {})
+        del spent["decode"]
+        print(f"{clip.name}: naming takes {spent['naming'] / spent.total():.1%}, decoding aside")
+        total += spent
+    print(f"all clips: {total['naming'] / total.total():.1%}")
+
+
+def withheld_classes(crops, seed):
+    """GTSRB's classes that have no number and share their family, in two random groups."""
+    shared = ("danger", "prohibitory", "mandatory", "end-of-restriction")
+    names = sorted({c.names[0] for c in crops if not c.number and c.family in shared})
+    order = np.random.default_rng(seed).permutation(names).tolist()
+    return order[:WITHHELD_CLASSES], order[WITHHELD_CLASSES : 2 * WITHHELD_CLASSES]
+
+
+def classes(namer, drawn_only, unknown, training, test, drawings):
+    from tsdetect.training.naming.lessons import Lesson, taught
+
+    others = [crop for crop in test if crop.names[0] not in drawn_only + unknown]
+    new = [crop for crop in test if crop.names[0] in unknown]
+    numbered = [crop for crop in training if crop.number and crop.number.text in WITHHELD_NUMBERS]
+    measure("the other classes", namer, others)
+    measure("from drawings alone", namer, [c for c in test if c.names[0] in drawn_only], True)
+    measure("of no known name", namer, new, True)
+    signs = answers(namer, numbered)
+    unread = [s if s.value else replace(s, name=None) for s in signs]
+    report("numbers never seen", numbered, unread)
+    rng, lessons = np.random.default_rng(0), {"one drawing": [], "five crops": []}
     for name in unknown:
-        family = next(crop.family for crop in train if crop.name == name)
-        drawing = load_pictogram(next(p for p in files[family] if sign_name(p.stem) == name))
-        namer = add_name(namer, name, family, drawing, backgrounds(data), rng)
-    by_class("then added from one drawing each", namer, crops, unknown)
-    report("the other classes after that", *answers(namer, others))
+        own = [c for c in training if c.names == (name,) and c.folder.parts[0] == "gtsrb"]
+        family, tracks = own[0].family, sorted({crop.track for crop in own})
+        face = next(d.face for d in drawings if (d.name, d.family) == (name, family))
+        lessons["one drawing"].append(Lesson(face, None, family, name))
+        for track in np.resize(rng.permutation(tracks), 5):
+            crop = rng.choice([crop for crop in own if crop.track == track])
+            lessons["five crops"].append(Lesson(crop.image, crop.box, family, name))
+    for title, some in lessons.items():
+        start = time.process_time()
+        after = taught(namer, some, rng)
+        seconds = (time.process_time() - start) / len(unknown)
+        measure(f"taught from {title}, {seconds:.1f} s each", after, new, True)
+        measure("  the other classes after that", after, others)
 
 
 def main():
+    from tsdetect.cli.process import claim_process
+    from tsdetect.model.model import Model
+
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="default")
-    parser.add_argument("--withheld", type=Path)
+    parser.add_argument("--video", action="store_true")
+    parser.add_argument("--withhold", choices=("tt100k", "lisa", "classes"))
+    parser.add_argument("--cache", type=Path, default=Path("naming.cache"), help="of --withhold")
+    parser.add_argument("--effort", type=float, default=1.0, help="of --withhold")
     parser.add_argument("--seed", type=int, default=0, help="chooses the withheld classes")
-    parser.add_argument("--steps", type=int, default=15_000, help="of the withheld training")
     parser.add_argument("--validation", action="store_true")
     options = parser.parse_args()
-    cv2.setNumThreads(1)
-    with threadpool_limits(1):
-        if options.withheld:
-            withheld(
-                options.data, options.withheld, options.seed, options.steps, options.validation
-            )
-        else:
-            detector = Detector.load(options.model)
-            overall(detector.model.namer, read_crops(options.data / "gtsrb/test"))
-            detected(detector, options.data / "gtsdb/test")
+    data = options.data
+    claim_process()
+    if options.video:
+        return video(options.model, data)
+    crops = {part: read_crops(data, part) for part in ("gtsrb/train", "tt100k", "lisa")}
+    held_out = {part: list(filter(is_held_out, some)) for part, some in crops.items()}
+    test = held_out["gtsrb/train"] if options.validation else read_crops(data, "gtsrb/test")
+    if not options.withhold:
+        model = Model.load(options.model)
+        print(len(set().union(*model.namer.names_by_family().values())), "names")
+        measure("gtsrb", model.namer, test)
+        for part in "tt100k", "lisa":
+            measure(f"{part}, held-out tracks", model.namer, held_out[part])
+        sizes_and_weights(model.namer, held_out["tt100k"])
+        return None if options.validation else us_limits(model, data / "us-limits")
+
+    from recipes.names import learn_names
+
+    options.cache.mkdir(exist_ok=True)
+    recipe = data, False, options.effort, options.cache
+    if (part := options.withhold) in crops:
+        namer = learn_names(*recipe, is_used=lambda crop: crop.folder.parts[0] != part)
+        measure(f"{part}, left out", namer, crops[part])
+        return sizes_and_weights(namer, crops[part]) if part == "tt100k" else None
+    drawn_only, unknown = withheld_classes(crops["gtsrb/train"], options.seed)
+    without = [*unknown, *WITHHELD_NUMBERS]
+    namer = learn_names(*recipe, without, lambda crop: set(crop.names).isdisjoint(drawn_only))
+    training = [crop for some in crops.values() for crop in some]
+    return classes(namer, drawn_only, unknown, training, test, read_drawings(data))
 
 
 if __name__ == "__main__":

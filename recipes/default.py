@@ -107,7 +107,7 @@ def main(
     cache = out.with_name(f"{out.name}.cache")
     cache.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor(1) as pool, progress() as bars:
-        naming = pool.submit(learn_names, data, effort, cache)
+        naming = pool.submit(learn_names, data, commercial, effort, cache)
         model = learn_detector(data, commercial, effort, Context(cache=cache, progress=bars), pool)
         sources = SOURCES + (() if commercial else NOT_COMMERCIAL)
         record = {"commercial": commercial, "effort": effort}

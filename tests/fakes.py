@@ -31,7 +31,7 @@ class FakeDetector:
     def detect(self, image):
         return self.scan(image).detections
 
-    def scan(self, image, phase=None):
+    def scan(self, image, phase=None, named=True):
         scan = Scan()
         with timed(scan.latency_ms, "features"):
             time.sleep(self.delay)
@@ -48,7 +48,10 @@ class FakeDetector:
         scan.funnel = dict.fromkeys(scan.funnel, len(boxes))
         return scan
 
-    def follow(self, image, scan, known):
+    def name(self, image, signs):
+        return list(signs)
+
+    def follow(self, image, scan, known, named=True):
         pass
 
 

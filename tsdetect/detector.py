@@ -14,9 +14,10 @@ from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.machine import usable_cores
 from tsdetect.model import archive
 from tsdetect.model.model import Model
-from tsdetect.results import BROAD_FAMILIES, Detection, Scan, timed
+from tsdetect.results import BROAD_FAMILIES, NO_SIGN, Detection, Scan, timed
 from tsdetect.stages import boxes, geometry, kernel, matrix
 from tsdetect.stages.boxes import Found
+from tsdetect.stages.naming.plates import tied
 
 SMALLEST_BOX = 8
 
@@ -85,13 +86,15 @@ class Detector:
             sign = stats.average if stats else None
             sign = np.zeros((48, 48, 3), np.uint8) if sign is None else sign
             self.scan(np.pad(sign, ((32, 32), (32, 32), (0, 0)), "edge"))
+        self.name(sign, [Detection((0, 0, 32, 32), 1.0, self.families[0])])
 
     def detect(self, image: np.ndarray) -> list[Detection]:
         """The signs in an image, best first."""
         return self.scan(image).detections
 
-    def scan(self, image: np.ndarray, phase: int | None = None) -> Scan:
-        """Detections with timings. Video counts its frames in `phase`, to scan a part of each."""
+    def scan(self, image: np.ndarray, phase: int | None = None, named: bool = True) -> Scan:
+        """Detections with timings. Video counts its frames in `phase`, to scan a part of each,
+        and leaves the signs to be `named` from their best views."""
         image, scan, found = as_bgr(image), Scan(), []
         height, width = image.shape[:2]
         zoom = max(min(height, width) / self.settings.working_height, 1)
@@ -105,10 +108,23 @@ class Detector:
             if levels := extracted[key]:
                 some = pipeline.find(image, levels, part, self.settings, scan)
                 found.append((pipeline.families, some))
-        self._report(image, found, scan)
+        self._report(image, found, scan, named)
+        if named:
+            scan.detections = tied(scan.detections)
         return scan
 
-    def follow(self, image: np.ndarray, scan: Scan, known: Sequence[Detection]) -> None:
+    def name(self, image: np.ndarray, signs: Sequence[Detection]) -> list[Detection]:
+        """The same signs, named. What the model was taught to pass over gets the family NO_SIGN."""
+        if not (signs and self.model.namer and self.settings.naming):
+            return list(signs)
+        return [
+            sign if sign.family in self.families else replace(sign, family=NO_SIGN)
+            for sign in self.model.namer(image, signs)
+        ]
+
+    def follow(
+        self, image: np.ndarray, scan: Scan, known: Sequence[Detection], named: bool = True
+    ) -> None:
         """Look again near each `known` sign that `scan` lacks, and add what is there to `scan`."""
         if not known:
             return
@@ -119,22 +135,18 @@ class Detector:
                 wanted = lost & np.array([sign.family in pipeline.families for sign in known])
                 if wanted.any():
                     found.append((pipeline.families, pipeline.follow(image, _boxes(known)[wanted])))
-        self._report(image, found, scan)
+        self._report(image, found, scan, named)
 
-    def _report(self, image: np.ndarray, found: list[Finding], scan: Scan) -> None:
+    def _report(self, image: np.ndarray, found: list[Finding], scan: Scan, named: bool) -> None:
         """Add the boxes that reach the threshold, overlap nothing better, and are wanted."""
         with timed(scan.latency_ms, "boxes"):
             signs = scan.detections + _ranked(found, image, self.settings.threshold)
             kept = boxes.suppress(_boxes(signs)) if len(signs) > 1 else range(len(signs))
             new = [signs[i] for i in kept if i >= len(scan.detections)]
             new = [sign for sign in new if sign.family in self.families]
-        if new and self.model.namer and self.settings.naming:
+        if new and named:
             with timed(scan.latency_ms, "naming"):
-                names = self.model.namer.name(image, _boxes(new), [sign.family for sign in new])
-                new = [
-                    replace(sign, name=name, name_score=score)
-                    for sign, (name, score) in zip(new, names, strict=True)
-                ]
+                new = [sign for sign in self.name(image, new) if sign.family != NO_SIGN]
         scan.detections = sorted(scan.detections + new, key=lambda sign: -sign.score)
         scan.funnel["detections"] = len(scan.detections)
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -18,8 +18,19 @@ FAMILIES = (
     *("end-of-restriction", "no-parking", "crossing"),
     *BROAD_FAMILIES,
 )
+NO_SIGN = ""  # The family of what a user has taught the model to pass over.
 STAGES = ("features", "appearance", "spatial", "boxes", "naming")
 FUNNEL = ("patches", "past_gate", "selected_words", "positive", "past_spatial", "detections")
+
+
+class Guess(NamedTuple):
+    """A name that a sign may have, and the family whose look suggests it."""
+
+    name: str
+    family: str
+    chance: float
+    value: float | None = None
+    unit: Unit | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +52,7 @@ class Detection:
     in_force: bool = True
     above: int | None = None
     plates: tuple[Detection, ...] = ()
+    guesses: tuple[Guess, ...] = field(default=(), repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ NAMES = {
 class LimitDetector(fakes.FakeDetector):
     """Red squares are limits of 50, and blue ones of 30."""
 
-    def scan(self, image, phase=None):
+    def scan(self, image, phase=None, named=True):
         scan = super().scan(image, phase)
         scan.detections = [replace(one, name=NAMES[one.family]) for one in scan.detections]
         return scan

@@ -21,12 +21,12 @@ class Spy(fakes.FakeDetector):
         super().__init__(threads)
         self.phases, self.followed = [], []
 
-    def scan(self, image, phase=None):
+    def scan(self, image, phase=None, named=True):
         self.phases.append(phase)
         time.sleep(0.002 * ((phase or 0) % 3))
         return super().scan(image, phase)
 
-    def follow(self, image, scan, known):
+    def follow(self, image, scan, known, named=True):
         self.followed.append([sign.box for sign in known])
 
 

@@ -75,10 +75,10 @@ class Follower(fakes.FakeDetector):
         super().__init__()
         self.frames = frames
 
-    def scan(self, image, phase=None):
+    def scan(self, image, phase=None, named=True):
         return super().scan(image) if (phase or 0) in self.frames else Scan()
 
-    def follow(self, image, scan, known):
+    def follow(self, image, scan, known, named=True):
         scan.detections = scan.detections or [replace(sign, track=None) for sign in known]
 
 

@@ -1,108 +1,85 @@
-from copy import replace
-
 import cv2
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
+import torch
 
-from tsdetect.errors import TsdetectError, UsageError
-from tsdetect.stages.naming import Namer, unit_rows
-from tsdetect.stages.network import Network
-from tsdetect.training.naming import naming
-from tsdetect.training.naming.examples import WINDOW, Crop, read_crops
-from tsdetect.training.naming.naming import NamerSettings, add_name, learn_namer
-from tsdetect.training.naming.subjects import Subject, mirrored
-from tsdetect.training.synthesis.lettering import Digits
-
-AXES = np.eye(6, dtype=np.float32)
-TOY = Namer(Network(()), AXES[:5], ("b", "a", "", "b", "c"), tuple("ffffg"), 30.0, 0.6, WINDOW)
-BACKGROUNDS = [np.random.default_rng(0).integers(60, 160, (120, 160, 3), np.uint8)]
-
-
-def test_a_name_must_be_close_unrivalled_and_of_the_family():
-    assert TOY.guess(AXES[3], "f") == ("b", pytest.approx(1, abs=1e-3))
-    assert TOY.guess(unit_rows(AXES[0] + AXES[3]), "f")[1] > 0.9
-    assert TOY.guess(unit_rows(AXES[0] + AXES[1]), "f")[1] < 0.5
-    for unnamed_foreign_or_unknown in AXES[[2, 4, 5]]:
-        assert TOY.guess(unnamed_foreign_or_unknown, "f")[1] < 0.01
-    assert TOY.guess(AXES[0], "another family") == (None, 0)
-    assert TOY.names_by_family() == {"f": ["a", "b"], "g": ["c"]}
+from tsdetect.model import archive
+from tsdetect.results import Detection
+from tsdetect.stages.naming.deep import DeepNamer
+from tsdetect.stages.naming.reading import MEASURES, SPEED
+from tsdetect.training.context import Context
+from tsdetect.training.naming import looks, naming, subjects
+from tsdetect.training.naming.examples import Crop, cut_scenes
+from tsdetect.training.naming.subjects import Drawing, mirrored
+from tsdetect.training.synthesis import faces, symbols
+from tsdetect.training.synthesis.boards import BLACK, BLUE, RED, WHITE
+from tsdetect.training.synthesis.lettering import Pen
+from tsdetect.training.synthesis.numbered import Signwriter
 
 
-def test_an_unnamed_look_can_get_a_name_but_a_named_one_no_second():
-    assert TOY.with_look(AXES[2], "d", "f").guess(AXES[2], "f") == ("d", pytest.approx(1, abs=1e-3))
-    with pytest.raises(UsageError, match="looks the same as a,"):
-        TOY.with_look(AXES[1], "d", "f")
+def disc(text, colour=BLUE):
+    face = faces.blank("disc", colour)
+    Pen({}).write(face, text, np.random.default_rng(0), 0.5, 0.42, 0.6, WHITE)
+    return face
 
 
 def test_mirror_images():
     assert mirrored("warning--curve-left") == "warning--curve-right"
     assert mirrored("warning--children") == "warning--children"
-    assert mirrored("regulatory--maximum-speed-limit-80") is None
-
-
-def test_loss_gradient_matches_finite_differences():
-    rng, settings = np.random.default_rng(0), NamerSettings(scale=5.0)
-    subjects = [Subject("f", name, True, 1, None) for name in "aab"]
-    loss = naming._Loss(subjects, [Crop(None, None, "f", "a")], settings, rng)
-    outputs, axes = rng.normal(size=(3, 128)), loss.axes.values.astype(float)
-    # A real "a", a rendering of the second "a", and nonsense.
-    right = np.array([[1, 1, 0, 0], [0, 1, 0, 0], [0, 0, 0, 1]])
-    prior = np.array([[settings.real_prior] * 2 + [0, 0], [-np.inf, 0, 0, 0], [0] * 4])
-
-    def value(outputs, axes):
-        cosines = np.c_[unit_rows(outputs) @ unit_rows(axes).T, [settings.floor] * 3]
-        odds = np.exp(5 * (cosines - settings.margin * right) + prior)
-        return -np.log((odds * right).sum(1) / odds.sum(1)).mean()
-
-    gradient = loss.gradient(np.array([0, 1, 3]), np.array([True, False, False]), outputs)
-    step, turn = rng.normal(size=(2, 3, 128))
-    slope = (value(outputs + 1e-7 * step, axes + 1e-7 * turn) - value(outputs, axes)) / 1e-7
-    total = (gradient * step).sum() + (loss.axes.gradient * turn).sum()
-    assert total == pytest.approx(slope, rel=1e-3)
-
-
-def disc(text, colour=(170, 80, 10, 255)):
-    image = cv2.circle(np.zeros((128, 128, 4), np.uint8), (64, 64), 63, colour, -1)
-    ink = cv2.putText(np.zeros((128, 128), np.uint8), text, (24, 86), 0, 2, 255, 4)
-    image[ink > 127] = 255
-    return image
+    assert mirrored("regulatory--maximum-speed-limit-N") is None
 
 
 def test_digits_are_cut_from_numbered_drawings():
-    digits = Digits({"information--minimum-speed-70--g1": disc("70"), "other--g1": disc("12")})
-    assert sorted(digits.glyphs) == ["0", "7"]
-    assert digits.write("7,5t", np.random.default_rng(0)).any()
+    pen = Pen({"information--minimum-speed-70--g1": disc("70"), "other--g1": disc("12")})
+    assert sorted(pen.digits) == ["0", "7"]
 
 
-def test_crops_are_read_with_their_track_and_without_their_border(tmp_path):
-    (tmp_path / "train/00").mkdir(parents=True)
-    cv2.imwrite(str(tmp_path / "train/00/03_17.png"), np.zeros((30, 40, 3), np.uint8))
-    with pytest.raises(TsdetectError, match=r"classes\.csv"):
-        read_crops(tmp_path / "train")
-    (tmp_path / "classes.csv").write_text("id,family,name\n0,stop,regulatory--stop\n")
-    [crop] = read_crops(tmp_path / "train")
-    assert (crop.box, crop.name, crop.track) == ((5, 5, 35, 25), "regulatory--stop", "00/03")
+def test_every_layout_writes_a_number_that_its_name_can_have():
+    rng, written = np.random.default_rng(0), set()
+    layouts = list(Signwriter(Pen({}), [np.full((8, 8), 255, np.uint8)], ["50", "3.5"]).layouts())
+    for layout in layouts:
+        for _, number in (layout.draw(rng) for _ in range(12)):
+            if number:
+                assert number.unit in MEASURES[layout.name]
+                assert len(number.text.replace(".", "")) <= 4
+                assert MEASURES[layout.name] != SPEED or number.text.isdigit()
+                written.add(number.text if layout.name != "complementary--distance" else "")
+    assert len(written) > 60 and not written & {"50", "3.5"}
+    assert MEASURES.keys() <= {layout.name for layout in layouts}
 
 
-def test_learning_names_from_a_drawing_and_a_crop_then_adding_one(tmp_path):
-    drawn, real, added = disc("I"), disc("W", (30, 30, 200, 255)), disc("O", (30, 160, 30, 255))
-    cv2.imwrite(str(tmp_path / "regulatory--go-straight--g1.png"), drawn)
-    box = np.array([[0, 0, 128, 128]])
-    crops = [Crop(real[..., :3].copy(), (0, 0, 128, 128), "mandatory", "real")]
-    settings = NamerSettings(steps=100, renders_per_prototype=8)
-    with threadpool_limits(1):
-        namer = learn_namer(crops, tmp_path, BACKGROUNDS, settings)
-        rng = np.random.default_rng(0)
-        taught = add_name(namer, "added", "mandatory", added, BACKGROUNDS, rng)
-        short = NamerSettings(steps=2, renders_per_prototype=1)
-        first, second = (learn_namer(crops, tmp_path, BACKGROUNDS, short) for _ in range(2))
-    np.testing.assert_array_equal(first.prototypes, second.prototypes)
-    np.testing.assert_array_equal(taught.prototypes[:-1], namer.prototypes)
-    assert {f"regulatory--maximum-speed-limit-{n}" for n in range(5, 131, 5)} < set(namer.names)
-    for sign, name in [(drawn, "regulatory--go-straight"), (real, "real"), (added, "added")]:
-        assert taught.name(sign[..., :3], box, ["mandatory"], confidence=0)[0][0] == name
-    assert (
-        replace(taught, unknown_likeness=1.0).name(real[..., :3], box, ["mandatory"])[0][0] is None
-    )
-    assert namer.name(real[..., :3], box[:0], []) == []
+@pytest.mark.parametrize("family", ["danger", "diamond", "prohibitory"])
+def test_a_symbol_moves_to_another_sign_without_its_bar(family):
+    drawing = faces.blank("disc", WHITE, (RED, 0.2))
+    faces.box(drawing, (0.5, 0.5), (0.2, 0.5), BLACK)
+    faces.bar(drawing, 45, 0.09, RED)
+    symbol = symbols.lift(drawing, "prohibitory")
+    assert symbol.struck and symbol.ink.shape == pytest.approx((48, 20), abs=4)
+    face = symbols.mount(symbol, family, 0, np.random.default_rng(1))
+    assert face[round(0.55 * len(face)), face.shape[1] // 2, :3].max() < 60
+
+
+def test_a_namer_is_learnt_resumed_and_stored(tmp_path, monkeypatch):
+    monkeypatch.setattr(subjects, "SYMBOL_RANGES", ((0x2600, 0x2601),))
+    monkeypatch.setattr(Signwriter, "layouts", lambda writer: [])
+    monkeypatch.setattr(looks, "RENDERS", 4)
+    monkeypatch.setattr(naming, "REAL", 4)
+    monkeypatch.setattr(naming, "RENDERED", 12)
+    torch.set_num_threads(1)
+    shown = {"regulatory--bar": disc("I"), "regulatory--cross": disc("X", (30, 160, 30))}
+    drawings = [Drawing(f"{name}--g1", "mandatory", face, True) for name, face in shown.items()]
+    real, box = cv2.cvtColor(disc("I"), cv2.COLOR_BGRA2BGR), (0, 0, 96, 96)
+    crops = 4 * [Crop(real, box, "mandatory", ("regulatory--bar",))]
+    rng, context = np.random.default_rng(0), Context(threads=1, cache=tmp_path)
+    scenes = cut_scenes([rng.integers(60, 160, (120, 160, 3), np.uint8)], rng)
+
+    def learn():
+        return naming.learn_namer(drawings, crops, scenes, 30, context, pretrained=False)
+
+    archive.save(tmp_path / "namer.npz", learn(), "namer")
+    monkeypatch.setattr(naming.network.Objective, "loss", None)  # No step is left to take.
+    namer = archive.load(tmp_path / "namer.npz", DeepNamer, "namer", check=DeepNamer.check)
+    assert archive.digest(learn()) == archive.digest(namer)
+    [sign] = namer(real, [Detection(box, 1.0, "mandatory")])
+    assert sign.guesses[0].name == "regulatory--bar"
+    assert cv2.imdecode(np.frombuffer(namer.picture("regulatory--cross"), np.uint8), -1).any()

@@ -1,5 +1,6 @@
 """`tsdetect train`"""
 
+from collections.abc import Callable
 from copy import replace
 from pathlib import Path
 from typing import Annotated
@@ -21,9 +22,11 @@ lazy from tsdetect.training import pipeline, teaching
 lazy from tsdetect.training.context import open_context
 lazy from tsdetect.training.gathering import Extras
 lazy from tsdetect.training.learners.classifier import train_classifier
-lazy from tsdetect.video.images import find_files
+lazy from tsdetect.training.log import logged
+lazy from tsdetect.video.images import find_files, read_image
 
-Dataset = Annotated[Path, typer.Argument(help="A folder per family, a CSV, gt.txt, YOLO or COCO.")]
+LAYOUTS = "A folder per family, a CSV, gt.txt, YOLO or COCO."
+Dataset = Annotated[Path, typer.Argument(help=LAYOUTS)]
 Relabel = Annotated[
     list[str] | None,
     typer.Option("--label", metavar="LABEL=FAMILY", help="Read a label as this family, or `none`."),
@@ -31,8 +34,8 @@ Relabel = Annotated[
 
 
 def train(
-    dataset: Dataset,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="The model file to write.")],
+    dataset: Annotated[Path | None, typer.Argument(help=LAYOUTS)] = None,
     config: Config = None,
     only: Annotated[
         list[str] | None, typer.Option(metavar="FAMILY", help="Learn only these families.")
@@ -43,6 +46,12 @@ def train(
         list[str] | None,
         typer.Option(metavar="FAMILY=PATH", help="Learn from a drawing, or a folder of them."),
     ] = None,
+    crops: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FAMILY=PATH", help="With --model: a folder of tight photos of a sign."
+        ),
+    ] = None,
     base: Annotated[
         str | None,
         typer.Option(
@@ -50,7 +59,7 @@ def train(
         ),
     ] = None,
     name: Annotated[
-        str | None, typer.Option(help="With --model: give this name to the labelled images' sign.")
+        str | None, typer.Option(help="With --model: the name of the sign to learn.")
     ] = None,
     classifier: Annotated[
         bool, typer.Option("--classifier", help="Learn a visual n-gram image classifier instead.")
@@ -60,39 +69,54 @@ def train(
     quiet: Quiet = False,
 ) -> None:
     """Learn a model from image-wide labels."""
-    if name and not base:
-        raise UsageError("--name adds to a model; say which with --model")
+    if (name is not None or crops) and not base:
+        raise UsageError("--name and --crops add to a model; say which with --model")
+    if dataset is None and not (base and (pictogram or crops)):
+        raise UsageError("give a data set; only a name from --pictogram or --crops needs none")
+    if classifier and (base or boxes or pictogram):
+        raise UsageError("--classifier takes none of --model, --boxes and --pictogram")
     _check_destination(out)
     known = Model.load(base) if base else None
     settings = load_config(config)
     settings = override(settings, {} if seed is None else {"train": {"seed": seed}})
-    drawings = _drawings(pictogram)
-    examples = read_dataset(
-        dataset, boxes, dict(pairs(label, "--label")), unlabelled=bool(drawings)
-    )
-    examples = choose(examples, only, dataset, boxes)
-    cache = out.with_name(f"{out.name}.cache")
+    drawings = _files(pictogram, "--pictogram", {".svg", ".png"}, load_pictogram)
+    photos = _files(crops, "--crops", {".png", ".jpg", ".jpeg", ".webp", ".ppm"}, read_image)
+    examples, sources = [], []
+    if dataset:
+        relabelled = dict(pairs(label, "--label"))
+        examples = read_dataset(dataset, boxes, relabelled, unlabelled=bool(drawings or photos))
+        examples = choose(examples, only, dataset, boxes)
+        sources.append(describe(dataset, examples))
+    for kind, given in ("drawings", drawings), ("crops", photos):
+        sources += [f"{family}: {len(files)} {kind}" for family, files in given.items()]
+    cache, figures = out.with_name(f"{out.name}.cache"), list[str]()
     claim_process()
-    with open_context(settings.train.seed, threads, cache, options.progress(quiet)) as context:
+    with (
+        open_context(settings.train.seed, threads, cache, options.progress(quiet)) as plain,
+        logged(plain, out.with_name(f"{out.name}.log")) as context,
+    ):
         if classifier:
-            if base or boxes or drawings:
-                raise UsageError("--classifier takes none of --model, --boxes and --pictogram")
             learnt = train_classifier(examples, settings, context)
             learnt.save(out)
+            context.note(f"Classifier: {out.name} ({learnt.summary()})")
             if not quiet:
                 say(f"Classifier: {out} ({learnt.summary()})")
             return
         if known is None:
             model = pipeline.train(examples, settings, context, Extras(drawings))
-        elif name:
-            model = teaching.teach_name(known, name, examples, context)
+        elif name is not None and not (drawings or photos):
+            model, figures = teaching.teach_name(known, name, examples, context)
         else:
-            model = teaching.teach(known, examples, drawings, settings, context)
-        sources = [describe(dataset, examples)]
-        sources += [f"{family}: {len(files)} drawings" for family, files in drawings.items()]
+            material = teaching.Material(drawings, photos, name)
+            model, figures = teaching.teach(known, examples, material, settings, context)
         model = replace(model, trained_on=(*model.trained_on, *sources))
         model.save(out)
-    _report(model, known, out, quiet)
+        for family in model.families[len(known.families) if known else 0 :]:
+            if (score := model.stats[family].validation_ap) is not None:
+                context.note(f"{family}: an AP of {100 * score:.0f} on held-out images")
+        for line in (*figures, f"Model: {out.name}"):
+            context.note(line)
+    _report(model, known, figures, out, quiet)
 
 
 def pairs(values: list[str] | None, option: str) -> list[tuple[str, str]]:
@@ -103,15 +127,17 @@ def pairs(values: list[str] | None, option: str) -> list[tuple[str, str]]:
     return [(key, value) for key, _, value in parts]
 
 
-def _drawings(values: list[str] | None) -> dict[str, list[Path]]:
-    drawings: dict[str, list[Path]] = {}
-    for family, place in pairs(values, "--pictogram"):
+def _files(
+    values: list[str] | None, option: str, suffixes: set[str], read: Callable[[Path], object]
+) -> dict[str, list[Path]]:
+    by_family: dict[str, list[Path]] = {}
+    for family, place in pairs(values, option):
         path = Path(place).expanduser()
-        files = (find_files(path, {".svg", ".png"}) if path.is_dir() else []) or [path]
-        for file in files:  # A bad drawing should stop the run now, not minutes into it.
-            load_pictogram(file)
-        drawings.setdefault(tidy(family), []).extend(files)
-    return drawings
+        files = (find_files(path, suffixes) if path.is_dir() else []) or [path]
+        for file in files:  # A bad picture should stop the run now, not minutes into it.
+            read(file)
+        by_family.setdefault(tidy(family), []).extend(files)
+    return by_family
 
 
 def _check_destination(out: Path) -> None:
@@ -120,7 +146,7 @@ def _check_destination(out: Path) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _report(model: Model, known: Model | None, out: Path, quiet: bool) -> None:
+def _report(model: Model, known: Model | None, figures: list[str], out: Path, quiet: bool) -> None:
     families = [family for family in model.families if not known or family not in known.families]
     if not quiet:
         if families:
@@ -128,9 +154,8 @@ def _report(model: Model, known: Model | None, out: Path, quiet: bool) -> None:
             model_summary.draw(model, families, picture)
             options.console().print(model_summary.table(model, families))
             say(f"Averaged signs, words and layouts: {picture}")
-        if known and known.namer and model.namer:
-            for name in model.namer.names[len(known.namer.names) :]:
-                say(f"Added the name {name}.")
+        for line in figures:
+            say(line)
         say(f"Model: {out}")
     for family in families:
         if cause := model.stats[family].trouble():

@@ -3,7 +3,7 @@
 import json
 import time as clock
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -91,16 +91,25 @@ def process(
 
     What is found does not depend on the number of threads. With `live`, a frame is taken only
     when a thread is free to scan it, so none waits in a queue. Stills are neither followed nor
-    tracked; they, and every frame with `full_scan`, get the whole pyramid.
+    tracked; they, and every frame with `full_scan`, get the whole pyramid. Where frames follow
+    closely, the tracker chooses which views to name.
     """
 
-    def scan_frame(job: tuple[Frame, int | None]) -> tuple[Frame, Scan]:
+    def scan_frame(job: tuple[Frame, int | None]) -> tuple[Frame, Scan, bool]:
         frame, phase = job
-        return frame, detector.scan(frame.image, None if full_scan else phase)
+        named = tracker is None or phase is None
+        return frame, detector.scan(frame.image, None if full_scan else phase, named), named
+
+    def name(image: np.ndarray, signs: Sequence[Detection]) -> list[Detection]:
+        before = scan.latency_ms["naming"]
+        with timed(scan.latency_ms, "naming"):
+            signs = detector.name(image, signs)
+        tracking_ms["track"] -= scan.latency_ms["naming"] - before  # It happens amid tracking.
+        return signs
 
     recent: deque[Scan] = deque(maxlen=MOST_TURNS)
     threads = min(detector.threads, MOST_LIVE_THREADS) if live else detector.threads
-    for frame, scan in ordered_map(
+    for frame, scan, named in ordered_map(
         scan_frame,
         _phased(frames, live, tracker.time_lapse if tracker else 1.0),
         threads,
@@ -112,9 +121,10 @@ def process(
             scanned = list(scan.detections)
             with timed(tracking_ms, "track"):
                 known = tracker.known
-            detector.follow(frame.image, scan, known)
+            detector.follow(frame.image, scan, known, named)
             with timed(tracking_ms, "track"):
-                step = tracker.update(frame.image, frame.time, scan.detections, scanned)
+                seen = frame.image, frame.time, scan.detections, scanned
+                step = tracker.update(*seen, None if named else name)
             detections, steady, confirmed = step.detections, step.steady, step.confirmed
         # Frames that take turns at the pyramid each hold part of the evidence; alone it flickers.
         recent.append(scan)

@@ -12,7 +12,8 @@ from tsdetect.model import archive, upgrades
 from tsdetect.model.cascade import Cascade
 from tsdetect.model.deep import DeepCascade
 from tsdetect.model.paper import Paper
-from tsdetect.stages.naming import Namer
+from tsdetect.stages.naming.deep import DeepNamer
+from tsdetect.stages.naming.namer import Namer
 from tsdetect.stored import Stored, expect, require
 
 KIND, SUFFIX = "model", ".npz"
@@ -51,7 +52,7 @@ class Model(Stored, frozen=True):
     pipelines: tuple[AnyPipeline, ...]
     settings: DetectSettings = field(default_factory=DetectSettings)
     stats: dict[str, FamilyStats] = field(default_factory=dict)
-    namer: Namer | None = None
+    namer: Namer | DeepNamer | None = None
     trained_on: tuple[str, ...] = ()
     training: dict[str, Any] = field(default_factory=dict)  # Its settings, for the record only.
 

@@ -16,7 +16,7 @@ def _model_1(model: Json) -> Json:
     if settings["working_height"] == 1300:  # The default of then, at which 4K got 1080 lines.
         settings["working_height"] = 1080
     if model["namer"]:
-        model["namer"] |= {"window": _window_1(40, 0.0), "confidence": 0.8}
+        model["namer"] |= {"kind": "small", "window": _window_1(40, 0.0), "confidence": 0.8}
     pipelines = [_finder_1(finder) | {"features": features} for finder in model.pop("finders")]
     moved = {"stats": model.pop("lessons"), "training": config.pop("train")}
     return config | model | moved | {"pipelines": pipelines, "settings": settings}

@@ -7,6 +7,7 @@ import numpy as np
 
 from tsdetect.results import Detection, Evidence
 from tsdetect.stages.geometry import overlaps
+from tsdetect.stages.naming.reading import number_in
 
 type Colour = tuple[int, int, int]
 
@@ -64,8 +65,12 @@ def draw_detections(image: np.ndarray, detections: Sequence[Detection]) -> None:
 
 
 def label(detection: Detection) -> str:
-    meaning = (detection.name or detection.family).split("--")[-1]
-    return f"{meaning.replace('-', ' ')} ({detection.score:.0%})"
+    words = [(detection.name or detection.family).split("--")[-1].replace("-", " ")]
+    if detection.value is not None and number_in(detection.name) is None:
+        words.append(f"{detection.value:g}")
+    words += [detection.unit] if detection.unit else []
+    words += [] if detection.in_force else ["TAPED OVER"]
+    return f"{' '.join(words)} ({detection.score:.0%})"
 
 
 def draw_evidence(image: np.ndarray, evidence: Sequence[Evidence]) -> None:

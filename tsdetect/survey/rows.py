@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from tsdetect.geo.route import METRES_PER_DEGREE, wrapped
 from tsdetect.survey.stored import Survey
-from tsdetect.tracking.signs import Sign, elect
+from tsdetect.tracking.signs import Sign, decided
 
 SIGMAS = 2.146  # in `accuracy_m`: a round Gaussian holds nine in ten within this radius
 SAME_PASS = 30.0  # seconds between two sightings of a sign, within which the car has not come round
@@ -81,7 +81,7 @@ def pooled(rows: Sequence[Row], voters: Sequence[Row], place: Sign, visit: Sign)
         **{key: getattr(visit, key) for key in VISIT},
     )
     if sign.votes:
-        sign.family, sign.name = elect(sign.votes)
+        sign = decided(sign)
     others = dict.fromkeys(source for row in rows for source in (row.source, *row.also_in))
     del others[best.source]
     parts = [part for row in rows for part in row.parts]

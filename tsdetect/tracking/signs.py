@@ -1,6 +1,7 @@
 """One physical sign: its votes, its picture, and how its track began and ended."""
 
 from collections.abc import Sequence
+from copy import replace
 from pathlib import Path
 from typing import Literal
 
@@ -8,7 +9,8 @@ import cv2
 import msgspec
 import numpy as np
 
-from tsdetect.results import Box, Detection, Unit
+from tsdetect.results import Box, Detection, Guess, Unit
+from tsdetect.stages.naming.reading import number_in
 from tsdetect.tracking.motion import FrameSize, Motion
 
 PICTURE_MARGIN = 0.2
@@ -17,15 +19,19 @@ PICTURE_SIZE = 192
 # A wrong name is worse than none, so a name needs both of these shares of a track's evidence.
 SHARE_OF_NAMED = 0.8
 SHARE_OF_ALL = 0.2
+SHARE_TAPED = 0.4  # Tape shows only from near.
 
 
 class Vote(msgspec.Struct):
-    """How often, and with what weight, a sign was seen as one family and name."""
+    """How often, and with what weight, a sign was seen as one family, name and number."""
 
     family: str
     name: str | None
     count: int = 0
     weight: float = 0.0
+    value: float | None = None
+    unit: Unit | None = None
+    in_force: bool = True
 
 
 class Ends(msgspec.Struct):
@@ -71,6 +77,7 @@ class Sign(msgspec.Struct, kw_only=True):
     image: str | None = None  # the still that shows it
     quality: float = 0.0  # of the picture
     votes: list[Vote] = []
+    guesses: list[Guess] = []
     ends: Ends | None = None
 
     @property
@@ -93,6 +100,33 @@ def elect(votes: Sequence[Vote]) -> tuple[str, str | None]:
         ):
             return family.family, name
     return family.family, None
+
+
+def elect_reading(
+    votes: Sequence[Vote], name: str | None
+) -> tuple[float | None, Unit | None, bool]:
+    """The value and unit of a sign of this name, if its sightings agree, and if it is in force."""
+    taped = sum(vote.weight for vote in votes if not vote.in_force)
+    in_force = taped <= SHARE_TAPED * sum(vote.weight for vote in votes)
+    own = [vote for vote in votes if name and vote.name == name]
+    values: dict[float, dict[Unit | None, float]] = {}
+    for vote in own:
+        if vote.value is not None:
+            units = values.setdefault(vote.value, {})
+            units[vote.unit] = units.get(vote.unit, 0.0) + vote.weight
+    read = sum(sum(units.values()) for units in values.values())
+    needed = max(SHARE_OF_NAMED * read, SHARE_OF_ALL * sum(vote.weight for vote in own))
+    for value, units in values.items():
+        if sum(units.values()) >= needed:
+            return value, max(units, key=units.__getitem__), in_force
+    return number_in(name), None, in_force
+
+
+def decided(sign: Sign) -> Sign:
+    """The sign as its votes have it."""
+    family, name = elect(sign.votes)
+    value, unit, in_force = elect_reading(sign.votes, name)
+    return replace(sign, family=family, name=name, value=value, unit=unit, in_force=in_force)
 
 
 def cut_out(image: np.ndarray, box: Box) -> np.ndarray:
@@ -124,7 +158,12 @@ def still_signs(image: np.ndarray, path: Path | str, detections: Sequence[Detect
             name=found.name,
             score=float(found.score),
             picture=to_jpeg(cut_out(image, found.box)),
+            value=found.value,
+            unit=found.unit,
+            in_force=found.in_force,
+            above=found.above,
             image=str(path),
+            guesses=list(found.guesses),
         )
         for found in detections
     ]

@@ -1,12 +1,14 @@
 """What is known of one sign while it is in view."""
 
 import heapq
+from collections import Counter
 
 import numpy as np
 
-from tsdetect.results import Box, Detection
+from tsdetect.results import NO_SIGN, Box, Detection
 from tsdetect.tracking.motion import FrameSize, Motion, Pace, RestFinder, box_size
-from tsdetect.tracking.signs import Ends, Sign, Vote, cut_out, elect, to_jpeg
+from tsdetect.tracking.signs import Ends, Sign, Vote, cut_out, elect, elect_reading, to_jpeg
+from tsdetect.tracking.views import Views
 
 CONFIRM_AFTER = 0.25  # seconds in view, summed over sightings
 CONFIRM_GROWTH = 1.4  # A box that has grown so much belongs to something that the car is passing.
@@ -19,6 +21,7 @@ SURE_SCORE = 0.75
 LEGIBLE_SIZE = 64.0  # pixels, above which a sign is no easier to name
 SPECK_SIZE, SPECK_SHARE = 14.0, 0.02  # a box under both, in pixels and of the frame's width
 BEST_SCORES = 5
+SURE_TIES = 3  # sightings of a plate under one sign
 
 
 class Track:
@@ -31,27 +34,43 @@ class Track:
         self.first_time = self.best_time = self.scan_time = time
         self.sightings = self.scans = 0
         self.confirmed = False
-        self.votes: dict[tuple[str, str | None], Vote] = {}
+        self.votes: dict[tuple, Vote] = {}
+        self.views = Views()
+        self._ties: Counter[int] = Counter()  # Of a plate: its sightings under each sign's track.
+        self._plates: dict[int, Track] = {}
+        self._is_vouched_for = False
         self.rest = RestFinder()
         self._scores: list[float] = []
         self._quality = -1.0
         self._picture = np.empty(0)
 
     def see(
-        self, image: np.ndarray, found: Detection, box: Box, *, scanned: bool, cut_off: bool
+        self,
+        image: np.ndarray,
+        found: Detection,
+        named: Detection | None,
+        box: Box,
+        *,
+        scanned: bool,
+        cut_off: bool,
     ) -> None:
-        """Add a sighting, once `motion` has taken it in. A followed one is not `scanned`."""
-        self.latest, self.box, time = found, box, self.motion.time
+        """Add a sighting, once `motion` has taken it in, and what it was `named` if it was looked
+        at. A followed one is not `scanned`."""
+        self.box, time = box, self.motion.time
         self.sightings += 1
         if scanned:
             self.scans, self.scan_time, self._scan_box = self.scans + 1, time, box
         self._scores = heapq.nlargest(BEST_SCORES, [*self._scores, float(found.score)])
         size = float(box_size(found.box))
         trust = float(found.score) * (0.1 if cut_off else 1.0)
-        vote = self.votes.setdefault((found.family, found.name), Vote(found.family, found.name))
+        weight = trust * min(size, LEGIBLE_SIZE) ** 2
+        self.latest = found = self.views.take(found, named, weight)
+        key = found.family, found.name, 0, 0.0, found.value, found.unit, found.in_force
+        vote = self.votes.setdefault(key, Vote(*key))
         vote.count += 1
-        vote.weight += trust * min(size, LEGIBLE_SIZE) ** 2
+        vote.weight += weight
         self.family, self.name = elect(list(self.votes.values()))
+        self._reading = elect_reading(list(self.votes.values()), self.name)
         # A view that could be named is neither smeared nor half hidden.
         quality = size * trust * (1.0 if found.name == self.name else 0.5)
         if quality > self._quality:
@@ -59,11 +78,27 @@ class Track:
             self._picture = cut_out(image, found.box)
         self.rest.add(time, box)
 
+    def hang_under(self, sign: Track) -> None:
+        """On the latest frame, this was a plate under that sign."""
+        self._ties[sign.number] += 1
+        sign._plates[self.number] = self
+        # A sign listed without its plate would pass for a rule without a condition.
+        self._is_vouched_for = sign.confirmed and self._ties[sign.number] >= SURE_TIES
+
+    @property
+    def above(self) -> int | None:
+        number, count = self._ties.most_common(1)[0] if self._ties else (None, 0)
+        return number if count >= min(SURE_TIES, self.sightings / 2) else None
+
     def has_proved_itself(self, interval: float) -> bool:
         """Seen often and long enough. Where frames are far apart, fewer sightings must do.
 
         Following looks only where the track says, so it is no second opinion: scans must agree.
         """
+        if self.family == NO_SIGN:
+            return False
+        if self._is_vouched_for and self.scans > 1:
+            return True
         # A speck in the distance is easily lost behind nearer signs, and would be listed twice.
         if box_size(self.latest.box) < min(SPECK_SIZE, SPECK_SHARE * self.frame[0]):
             return False
@@ -89,12 +124,18 @@ class Track:
         width, height = self.frame
         return depth < 1 or 2 * abs(x) > depth or 2 * abs(y) * width > depth * height
 
-    def detection(self, box: Box) -> Detection:
-        latest = self.latest
-        return Detection(box, latest.score, self.family, self.name, self.number, latest.name_score)
+    def detection(self, box: Box, with_plates: bool = True) -> Detection:
+        plates = tuple(
+            plate.detection(plate.latest.box, with_plates=False)
+            for plate in self._plates.values()
+            if with_plates and plate.confirmed and plate.above == self.number
+        )
+        said = self.latest.score, self.family, self.name, self.number, self.latest.name_score
+        return Detection(box, *said, *self._reading, self.above, plates)
 
     def sign(self, time_lapse: float) -> Sign:
         """Its times are the video's; only the motion in its `ends` keeps real seconds."""
+        value, unit, in_force = self._reading
         return Sign(
             track=self.number,
             family=self.family,
@@ -104,7 +145,12 @@ class Track:
             first_time=self.first_time / time_lapse,
             best_time=self.best_time / time_lapse,
             last_time=self.motion.time / time_lapse,
+            value=value,
+            unit=unit,
+            in_force=in_force,
+            above=self.above,
             quality=self._quality,
+            guesses=self.views.guesses(),
             votes=list(self.votes.values()),
             ends=Ends(self.frame, self.first_box, self.motion, self.rest.box),
         )

@@ -3,13 +3,14 @@
 import itertools
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tsdetect.results import Detection
-from tsdetect.stages.geometry import sides
+from tsdetect.results import NO_SIGN, Detection
+from tsdetect.stages.geometry import overlaps, sides
+from tsdetect.stages.naming import plates
 from tsdetect.tracking.matching import match
 from tsdetect.tracking.motion import (
     ANY_PACE,
@@ -24,6 +25,7 @@ from tsdetect.tracking.motion import (
 from tsdetect.tracking.scene import CutFinder
 from tsdetect.tracking.signs import Sign
 from tsdetect.tracking.track import Track
+from tsdetect.tracking.views import Views
 
 # Real seconds.
 FORGET_UNCONFIRMED = 0.4
@@ -40,6 +42,9 @@ SPEEDS_KEPT, SPEED_SHARE, SPEED_ERROR, SPEED_DRIFT = 7, 0.4, 5.0, 3.0
 
 CROWD = 3  # signs, from which their common movement is the camera's
 STEADY_WITHIN = 0.05  # of its size: how far a drawn box may be from the detected one
+STILL_THERE = 0.2  # the overlap with a sign's last box from which a box is no newcomer
+
+type Naming = Callable[[np.ndarray, Sequence[Detection]], list[Detection]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,26 +92,48 @@ class Tracker:
         time: float,
         detections: Sequence[Detection],
         scanned: Sequence[Detection] | None = None,
+        name: Naming | None = None,
     ) -> Step:
-        """`scanned` are the detections found without a hint from `known`; by default, all."""
+        """`scanned` are the detections found without a hint from `known`; by default, all.
+        With `name`, they come unnamed, and it is asked about the views that are worth it."""
         self._advance(image, float(time) * self.time_lapse)
         boxes = np.reshape([found.box for found in detections], (-1, 4)) / self._scale
-        owners, smooth = self._match(detections, boxes)
+        cut_off = is_cut_off(boxes, self._frame)
+        named = dict(enumerate(() if name else detections))
+
+        def look_at(indices: list[int]) -> None:
+            if name and indices:
+                signs = name(image, [detections[index] for index in indices])
+                named.update(zip(indices, signs, strict=True))
+
+        # A newcomer's name keeps it apart from another sign that was lost at the same place.
+        look_at([i for i in self._newcomers(boxes) if Views().wants(detections[i], False)])
+        owners, smooth = self._match([named.get(i, one) for i, one in enumerate(detections)], boxes)
+        for index, box in enumerate(boxes.tolist()):
+            if index not in owners:
+                start = next(self._numbers), self._time, tuple(box), self._frame, self._pace()
+                owners[index] = Track(*start)
+                self._tracks.append(owners[index])
+        look_at(
+            [
+                index
+                for index, track in owners.items()
+                if index not in named and track.views.wants(detections[index], cut_off[index])
+            ]
+        )
         unaided = {id(found) for found in (detections if scanned is None else scanned)}
         # The filtered box, held so near the detected one that it cannot trail the sign.
         slack = STEADY_WITHIN * sides(boxes)
         smooth = np.clip(smooth, boxes - slack, boxes + slack) * self._scale
-        rows = detections, boxes.tolist(), smooth.tolist(), is_cut_off(boxes, self._frame)
+        for index, (found, box) in enumerate(zip(detections, boxes.tolist(), strict=True)):
+            view = found, named.get(index), tuple(box)
+            owners[index].see(image, *view, scanned=id(found) in unaided, cut_off=cut_off[index])
+        shown = [i for i in range(len(detections)) if owners[i].family != NO_SIGN]
+        self._tie([owners[index] for index in shown])
         step = Step([], [], [])
-        for index, (found, box, steady, cut_off) in enumerate(zip(*rows, strict=True)):
-            if (track := owners.get(index)) is None:
-                track = Track(
-                    next(self._numbers), self._time, tuple(box), self._frame, self._pace()
-                )
-                self._tracks.append(track)
-            track.see(image, found, tuple(box), scanned=id(found) in unaided, cut_off=cut_off)
+        for track, steady in ((owners[index], smooth[index].tolist()) for index in shown):
             step.confirmed.extend(self._confirm([track]))
-            step.detections.append(track.detection(found.box))
+            step.detections.append(track.detection(track.latest.box))
             if track.confirmed or track.name or track.sightings > 1:
                 step.steady.append(track.detection(tuple(steady)))
         # On the first frame it was not yet known how far apart the frames are.
@@ -126,6 +153,17 @@ class Tracker:
         """Every confirmed sign, in order of first sighting."""
         self._close(self._tracks, at_end=True)
         return sorted(self._signs, key=lambda sign: sign.track or 0)
+
+    def _newcomers(self, boxes: np.ndarray) -> list[int]:
+        if not len(boxes):
+            return []
+        recent = [track.box for track in self._tracks if self._unseen(track) <= DRAW_FOR]
+        apart = overlaps(boxes, np.reshape(recent, (-1, 4))) < STILL_THERE
+        return np.flatnonzero(apart.all(axis=1)).tolist()
+
+    def _tie(self, tracks: list[Track]) -> None:
+        for plate, sign in plates.owners([track.latest for track in tracks]).items():
+            tracks[plate].hang_under(tracks[sign])
 
     def _advance(self, image: np.ndarray, time: float) -> None:
         step = time - self._time
@@ -216,12 +254,12 @@ class Tracker:
         return [
             track.detection(tuple(box))
             for track, box in zip(tracks, boxes.tolist(), strict=True)
-            if not math.isnan(box[0])
+            if not math.isnan(box[0]) and track.family != NO_SIGN
         ]
 
     def _close(self, tracks: list[Track], at_end: bool = False) -> None:
         for track in tracks:
-            if not (track.confirmed and self._keep_signs):
+            if not (track.confirmed and self._keep_signs) or track.family == NO_SIGN:
                 continue
             sign = track.sign(self.time_lapse)
             assert sign.ends

@@ -1,102 +1,170 @@
 """What a namer learns: one subject for each look of a sign, and how often each is shown."""
 
 import re
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from tsdetect.datasets.pictograms import load_catalogue, load_pictogram, sign_name
-from tsdetect.training.naming.examples import Crop
-from tsdetect.training.synthesis.lettering import SIZE, Digits, measure_limit, nonsense, speed_limit
+from tsdetect.datasets.pictograms import sign_name
+from tsdetect.stages.naming.reading import MEASURES, kind_of
+from tsdetect.training.synthesis import boards, symbols
+from tsdetect.training.synthesis.boards import pick
+from tsdetect.training.synthesis.lettering import FONTS, Pen, glyph
+from tsdetect.training.synthesis.numbered import Draw, Drawn, Signwriter
 from tsdetect.training.synthesis.restyling import restyle
+from tsdetect.training.synthesis.symbols import Symbol
 
-Draw = Callable[[np.random.Generator], np.ndarray]
-
-STYLES_KEPT = 6
-# Shares of the rendered examples, relative to an ordinary named sign.
-ROUND_SPEED, ODD_SPEED, RARE_SPEED = 5.0, 1.2, 0.4
-MEASURE, UNNAMED, OUTSIDER, NONSENSE = 2.0, 0.2, 0.035, 30.0
-
+COMMON, INVENTED = 3.5, 0.35  # How often such a sign is shown, against an ordinary one.
+WARNINGS = ("danger", "diamond")
 # A mirror changes what these mean, or makes them a sign that does not exist.
-ONE_WAY_ROUND = re.compile(r"\d|limit|stop|end-of|steep|dual-path|distance|parking|give-way|closed")
+ONE_WAY_ROUND = re.compile(
+    r"-N$|limit|stop|end-of|steep|dual-|distance|parking|give-way|closed|restriction|roundabout"
+    r"|oncoming|overtaking|u-turn|divided|two-way|text|slow|only|ahead$|zone|lane|offset|reverse"
+)
+# Without its red bar, an arrow tells the driver to go that way.
+NEEDS_BAR = re.compile("turn|straight|lane|parking|stopping|horn")
+# The drawings of these signs show one thing, so each may lend its symbol to the others.
+SAME_SYMBOL = """
+    no-bicycles bicycles-only bicycles-crossing
+    no-heavy-goods-vehicles trucks-only trucks-crossing
+    no-motor-vehicles-except-motorcycles vehicles-only
+    no-motorcycles motorcycles-only motorcycles-crossing
+    no-tractors tractors-only tractors
+    no-buses buses-only
+    no-carts carts animal-drawn-vehicles
+    no-pedestrians pedestrians-only
+    no-left-turn turn-left-ahead
+    no-right-turn turn-right-ahead
+    no-straight-through go-straight
+    no-turns turn-left-or-right
+    no-go-straight-or-turn-left go-straight-or-turn-left
+    no-go-straight-or-turn-right go-straight-or-turn-right
+"""
+# Signs that no country has, from a font's own symbols. They teach the network to tell any symbol
+# from any other, which is what a name taught later relies on.
+SYMBOL_RANGES = ((0x2600, 0x2660), (0x2667, 0x2668), (0x2690, 0x269C), (0x2701, 0x2704))
+SYMBOL_RANGES += ((0x2706, 0x2709), (0x270C, 0x2713), (0x0E81, 0x0E82), (0x10D0, 0x10F0))
+SYMBOL_RANGES += ((0x0531, 0x0556), (0x2D30, 0x2D65), (0x03B1, 0x03C9))
 
 
-@dataclass
-class Subject:
-    """`family` is empty for a sign outside all families; `draw` is None for a real-only name."""
+class Subject(NamedTuple):
+    """`name` is empty for a sign that is never reported. `draws` has a way to draw it for each of
+    its families, its own first."""
 
-    family: str
     name: str
-    reported: bool
-    weight: float
-    draw: Draw | None
-    uses_per_style: int = 6
-    styles: deque[np.ndarray] = field(default_factory=lambda: deque(maxlen=STYLES_KEPT))
-
-    def drawing(self, rng: np.random.Generator) -> np.ndarray:
-        """A recent restyling: making one costs several times what pasting it does."""
-        assert self.draw is not None
-        if len(self.styles) < 2 or rng.random() * self.uses_per_style < 1:
-            self.styles.append(restyle(self.draw(rng), rng))
-        return self.styles[rng.integers(len(self.styles))]
+    share: float
+    draws: dict[str, Draw]
+    is_common: bool = False
 
 
-def as_drawn(drawing: np.ndarray) -> Draw:
-    return lambda rng: drawing
+class Drawing(NamedTuple):
+    stem: str
+    family: str
+    face: np.ndarray
+    is_common: bool
 
-
-def either_way_round(drawing: np.ndarray) -> Draw:
-    """Countries differ in which way their deer, lorries and walkers face."""
-    return lambda rng: cv2.flip(drawing, 1) if rng.random() < 0.3 else drawing
+    @property
+    def name(self) -> str:
+        return kind_of(sign_name(self.stem))
 
 
 def mirrored(name: str) -> str | None:
     """The name of a sign's mirror image, if that is a sign."""
-    if ONE_WAY_ROUND.search(name):
+    other = re.sub("left|right", lambda side: "left" if side[0] == "right" else "right", name)
+    if re.search("left.*right|right.*left|to-the-right|u-turn|dual-lanes", name):
         return None
-    return re.sub("left|right", lambda side: "left" if side[0] == "right" else "right", name)
+    return None if other == name and ONE_WAY_ROUND.search(name) else other
 
 
-def gather_subjects(
-    pictograms: Path, crops: Sequence[Crop], without: Collection[str]
-) -> tuple[list[Subject], Subject]:
-    """The subjects that get a prototype, and the nonsense signs, which must match none."""
-    catalogue = load_catalogue()
-    files = {**catalogue.files(pictograms), "": catalogue.outsiders(pictograms)}
-    named = {stem for members in catalogue.families.values() for stem in members.named}
-    real = dict.fromkeys((crop.family, crop.name) for crop in crops)
-    subjects, drawings, symbols = [], {}, []
-    for family, paths in files.items():
-        variants = Counter(sign_name(path.stem) for path in paths)
-        for path in paths:
-            name = sign_name(path.stem)
-            if name in without:
-                continue
-            drawing = drawings[path.stem] = load_pictogram(path, SIZE)
-            reported = path.stem in named or (family, name) in real
-            weight = variants[name] ** -0.5 if reported else UNNAMED if family else OUTSIDER
-            style = either_way_round if reported and mirrored(name) == name else as_drawn
-            subjects.append(Subject(family, name, reported, weight, style(drawing)))
-            # A turned arrow may be another real sign.
-            if family != "mandatory" and name.startswith("warning"):
-                symbols.append(drawing)
+def gather_subjects(drawings: Sequence[Drawing], without: Collection[str] = ()) -> list[Subject]:
+    """The names and numbers in `without` are left out wholly."""
+    pen = Pen({drawing.stem: drawing.face for drawing in drawings})
+    # A drawing's own number would be learnt by heart, so such signs are lettered afresh.
+    drawings = [
+        drawing
+        for drawing in drawings
+        if drawing.name not in without and (drawing.name not in MEASURES or "steep" in drawing.name)
+    ]
+    lifted = {
+        drawing.stem: symbol
+        for drawing in drawings
+        if drawing.family in symbols.SHAPES
+        and (symbol := symbols.lift(drawing.face, drawing.family))
+    }
+    by_meaning: dict[str, list[Symbol]] = defaultdict(list)
+    for stem, symbol in lifted.items():
+        if symbol.colours is None and not symbol.struck:
+            by_meaning[stem.split("--")[1]].append(symbol)
+    lent = {
+        meaning: [symbol for other in line.split() for symbol in by_meaning[other]]
+        for line in SAME_SYMBOL.splitlines()
+        for meaning in line.split()
+    }
+    variants = Counter(drawing.name for drawing in drawings)
+    subjects = [
+        Subject(
+            drawing.name,
+            (COMMON if drawing.is_common else 1) * variants[drawing.name] ** -0.4,
+            ways_to_draw(
+                drawing, lifted.get(drawing.stem), lent.get(drawing.name.split("--")[1], ())
+            ),
+            drawing.is_common,
+        )
+        for drawing in drawings
+    ]
+    lorries = [symbol.ink for symbol in by_meaning["no-heavy-goods-vehicles"]]
+    writer = Signwriter(pen, lorries or [np.full((8, 8), 255, np.uint8)], list(without))
+    subjects += [
+        Subject(name, share, {family: draw}, is_common=True)
+        for name, family, share, draw in writer.layouts()
+        if name not in without
+    ]
+    subjects.append(Subject("", 12, {"direction": lambda rng: (boards.direction_board(rng), None)}))
+    return [*subjects, *_invented()]
 
-    digits = Digits(drawings)
-    lettered: dict[str, tuple[float, Draw]] = {}
-    for speed in range(5, 131, 5):
-        weight = ROUND_SPEED if speed % 10 == 0 else ODD_SPEED if speed < 50 else RARE_SPEED
-        lettered[f"maximum-speed-limit-{speed}"] = weight, partial(speed_limit, digits, speed)
-    for kind in ("weight", "height", "width"):
-        lettered[f"{kind}-limit"] = MEASURE, partial(measure_limit, digits, kind)
-    for meaning, (weight, draw) in lettered.items():
-        if (name := f"regulatory--{meaning}") not in without:
-            subjects.append(Subject("prohibitory", name, True, weight, draw, uses_per_style=4))
 
-    drawn = {(subject.family, subject.name) for subject in subjects}
-    subjects += [Subject(*key, True, 0.0, None) for key in real if key not in drawn]
-    return subjects, Subject("", "", False, NONSENSE, partial(nonsense, digits, symbols), 3)
+def ways_to_draw(
+    drawing: Drawing, symbol: Symbol | None, lent: Sequence[Symbol] = ()
+) -> dict[str, Draw]:
+    """As it is drawn, and with its symbol on other blanks. A warning may be a triangle or not."""
+    name, own = drawing.name, drawing.family
+    is_warning = own in WARNINGS and name.startswith("warning")
+    struck = 0.0
+    if symbol and own == "prohibitory" and (symbol.struck or name.startswith("regulatory--no-")):
+        struck = 0.85 if symbol.struck else 0.4
+        if NEEDS_BAR.search(name) or "--no-" not in name:
+            struck = float(symbol.struck)
+    # Countries differ in which way their deer, lorries and walkers face.
+    turns = symbol is not None and mirrored(name.replace("-only", "")) == name.replace("-only", "")
+
+    def draw(family: str, rng: np.random.Generator) -> Drawn:
+        face, (remount, borrow, turn, vary) = drawing.face, rng.random(4)
+        if symbol and (family != own or remount < 0.55):
+            vary *= 2  # It has been varied already.
+            face = symbols.mount(
+                pick(lent, rng) if lent and borrow < 0.35 else symbol, family, struck, rng
+            )
+        if turns and turn < 0.3:
+            face = cv2.flip(face, 1)
+        return restyle(face, rng) if vary < 0.7 else face, None
+
+    families = dict.fromkeys((own, *WARNINGS) if symbol and is_warning else (own,))
+    return {family: partial(draw, family) for family in families}
+
+
+def _invented() -> Iterator[Subject]:
+    codes = (code for low, high in SYMBOL_RANGES for code in range(low, high + 1))
+    for index, code in enumerate(codes):
+        ink = glyph(chr(code), FONTS[1])
+        left, top, width, height = cv2.boundingRect(ink)
+        if min(width, height) < 16:
+            continue
+        symbol = Symbol(ink[top : top + height, left : left + width])
+        for family in ("danger", ("prohibitory", "mandatory", "prohibitory")[index % 3]):
+            name = "warning--" if family == "danger" else "regulatory--no-"
+            face = symbols.mount(symbol, family, 0, np.random.default_rng(code))
+            yield Subject("", INVENTED, ways_to_draw(Drawing(name, family, face, False), symbol))

@@ -17,11 +17,9 @@ def restyle(pictogram: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     ground for yellow or the reverse. The outline stays.
     """
     height, width = pictogram.shape[:2]
-    solid = np.pad(pictogram[..., 3] > 127, 1).astype(np.uint8)
-    depth = cv2.distanceTransform(solid, cv2.DIST_L2, 5)[1:-1, 1:-1]
-    depth = depth / depth.max()
+    depth = depths(pictogram)
     colours = np.ascontiguousarray(pictogram[..., :3])
-    border = _border_depth(colours, depth)
+    border = border_depth(colours, depth)
     colours = _swap_ground(colours, depth, rng)
     _change_inks(colours.reshape(-1, 3), rng.uniform((-0.08, -0.1, 0, -0.1), (0.35, 0.4, 0.2, 0.6)))
 
@@ -38,6 +36,13 @@ def restyle(pictogram: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.dstack([_change_stroke(colours, rng.normal(0, 0.007 * width)), pictogram[..., 3]])
 
 
+def depths(pictogram: np.ndarray) -> np.ndarray:
+    """How far in each pixel lies: 0 at the outline, and 1 in the middle."""
+    solid = np.pad(pictogram[..., 3] > 127, 1).astype(np.uint8)
+    depth = cv2.distanceTransform(solid, cv2.DIST_L2, 5)[1:-1, 1:-1]
+    return depth / depth.max()
+
+
 def _change_stroke(colours: np.ndarray, growth: float) -> np.ndarray:
     """Dark shapes grow by about `growth` pixels. A thinned line fades rather than vanishes."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3, 3))
@@ -49,8 +54,8 @@ def _change_stroke(colours: np.ndarray, growth: float) -> np.ndarray:
     return colours
 
 
-def _border_depth(colours: np.ndarray, depth: np.ndarray) -> float:
-    """How far in the border reaches, where depth is 0 at the outline and 1 in the middle."""
+def border_depth(colours: np.ndarray, depth: np.ndarray) -> float:
+    """How far in the border reaches."""
     colours, depth = colours[::2, ::2], depth[::2, ::2]
     ground = np.median(colours[(depth > 0.33) & (depth < 0.55)], axis=0)
     differs = cv2.inRange(colours, ground - 70, ground + 70) == 0

@@ -1,4 +1,4 @@
-"""Name a detected sign, or decline to.
+"""The namer of format 1's models, which knows whole speeds and reads no number.
 
 A network maps the sign's window to a direction. Each known look of a sign is a prototype in that
 space, and a name's likeness is the cosine to its nearest prototype. The family's names compete in
@@ -13,6 +13,8 @@ from functools import cached_property
 import numpy as np
 
 from tsdetect.errors import UsageError
+from tsdetect.results import Detection
+from tsdetect.stages.naming.reading import number_in
 from tsdetect.stages.network import Network
 from tsdetect.stages.windows import Window
 from tsdetect.stored import Stored, expect, require
@@ -20,7 +22,7 @@ from tsdetect.stored import Stored, expect, require
 SAME_LOOK = 0.9
 
 
-class Namer(Stored, frozen=True):
+class Namer(Stored, frozen=True, tag_field="kind", tag="small"):
     """`names` and `families` have an entry for each row of `prototypes`.
 
     An empty name marks a sign that is known but never reported.
@@ -42,6 +44,13 @@ class Namer(Stored, frozen=True):
 
     def embed(self, image: np.ndarray, boxes: np.ndarray) -> np.ndarray:
         return unit_rows(self.network(self.window(image, boxes)))
+
+    def __call__(self, image: np.ndarray, signs: Sequence[Detection]) -> list[Detection]:
+        boxes, families = np.array([s.box for s in signs], np.float32), [s.family for s in signs]
+        return [
+            replace(sign, name=name, name_score=score, value=number_in(name))
+            for sign, (name, score) in zip(signs, self.name(image, boxes, families), strict=True)
+        ]
 
     def name(
         self,
@@ -92,6 +101,9 @@ class Namer(Stored, frozen=True):
     def names_by_family(self) -> dict[str, list[str]]:
         """The names that can be reported."""
         return {family: list(filter(None, entry[0])) for family, entry in self._by_family.items()}
+
+    def picture(self, name: str) -> bytes | None:
+        return None
 
     @cached_property
     def _by_family(self) -> dict[str, tuple[list[str], np.ndarray, np.ndarray]]:

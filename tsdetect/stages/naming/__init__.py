@@ -1,0 +1,1 @@
+"""Name a detected sign and read its number, or decline to."""
