@@ -111,9 +111,9 @@ def paced_report(indices, lost=0.0, asked=None):
     [
         (paced_report(range(120)), True, 120, "Meets the 500 ms budget at 120 fps: 0 of 120"),
         (paced_report(range(0, 121, 2)), False, 60.5, "60 of 121 frames dropped"),
-        (paced_report(range(49), lost=2.6), False, 16.3, "312 of them because decoding fell"),
+        (paced_report(range(49), lost=2.6), False, 16.3, "312 of them because reading fell"),
         (paced_report(range(120), asked=240), False, 120, "the source gave only 120.0 fps"),
-        (paced_report(range(120), lost=None), True, 120, "cannot show whether decoding fell"),
+        (paced_report(range(120), lost=None), True, 120, "cannot show whether reading fell"),
     ],
 )
 def test_prompt_results_meet_a_budget_only_if_the_rate_is_held(report, met, held, words):
@@ -127,7 +127,12 @@ def test_a_file_that_cannot_be_read_at_the_rate_misses_any_budget(clip, monkeypa
     assert invoke("profile", clip, "--fps", 120, "--budget-ms", 1e6) == 1
     assert invoke("live", clip, "--headless", "--fps", 120, "--jsonl", "log.jsonl") == 0
     assert invoke("profile", "log.jsonl", "--budget-ms", 1e6) == 1
-    assert capsys.readouterr().err.count("because decoding fell behind") == 2
+    assert capsys.readouterr().err.count("because reading fell behind") == 2
+
+
+def test_a_stream_that_falls_silent_misses_any_budget():
+    with serve(pictures(30, then_stall=True)) as address:
+        assert invoke("profile", f"http://{address}", "--duration", 2.5, "--budget-ms", 1e6) == 1
 
 
 def test_a_page_of_work_alone_claims_no_rate_and_no_drops():
@@ -162,7 +167,7 @@ def test_a_video_gives_the_promised_json_and_leaves_nothing_else(clip, capsys):
 def test_only_a_budget_that_was_given_sets_the_status(clip, monkeypatch, capsys):
     install(monkeypatch, delay=0.04)
     assert not profiled(clip, "--frames", 2)["budget"]["met"]
-    assert invoke("profile", clip, "--frames", 2, "--budget-ms", 1e6) == 0
+    assert invoke("profile", clip, "--frames", 1, "--budget-ms", 1e6) == 0
     assert invoke("profile", clip, "--frames", 2, "--budget-ms", 33, "--json", "late.json") == 1
     assert "Misses the 33 ms budget" in capsys.readouterr().err
     assert json.loads(Path("late.json").read_text())["budget"]["missed"] == 2

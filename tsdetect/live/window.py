@@ -20,7 +20,7 @@ KEYS = "q quit   space pause   s snapshot   e explain"
 ESCAPE = "\x1b"
 IDLE_SECONDS = 0.1  # Longer than a frame, so that each is drawn once.
 LARGEST_WINDOW = (1280, 800)
-PANEL_HEIGHT, NARROWEST = 92, 800
+PANEL_HEIGHT, NARROWEST = 92, 830
 BACKGROUND, TRACK, SOFT = (39, 28, 22), (66, 48, 39), (184, 162, 149)
 RING = (45, 30, 210)
 
@@ -97,7 +97,7 @@ class Window:
         )
         headline = ("paused   " if self._paused else "") + reading.headline
         if (receiver := self._session.receiver) and not receiver.fix:
-            headline += "   no position"
+            headline += "   no GPS"
         limit, figures = np.hsplit(canvas[-PANEL_HEIGHT:], [PANEL_HEIGHT])
         _draw_limit(limit, self._limit)
         _draw_panel(figures, headline, reading.stage_ms | {"draw": self._draw_ms})

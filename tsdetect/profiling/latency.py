@@ -60,7 +60,7 @@ class Moment(msgspec.Struct, frozen=True):
 class Paced(msgspec.Struct, frozen=True):
     """Frames that arrived at a camera's pace, with the ages of their results.
 
-    `unread` of the `dropped` were due while decoding was behind; it is None where a log cannot
+    `unread` of the `dropped` were due while reading was behind; it is None where a log cannot
     show that. `stage_ms` holds this pass's means.
     """
 
@@ -98,7 +98,7 @@ class Paced(msgspec.Struct, frozen=True):
     def losses(self) -> str:
         text = f"{self.dropped} of {self.due} frames dropped"
         if self.unread:
-            text += f", {self.unread} of them because decoding fell behind"
+            text += f", {self.unread} of them because reading fell behind"
         if self.is_source_slow:
             text += f"; the source gave only {self.camera_fps:.1f} fps"
         return text
@@ -188,7 +188,7 @@ class LatencyReport(msgspec.Struct, kw_only=True, tag_field="written_by", tag="t
             f"{budget.p99:.1f} ms"
         )
         if paced.unread is None:
-            return f"{verdict}. This record cannot show whether decoding fell behind"
+            return f"{verdict}. This record cannot show whether reading fell behind"
         return verdict
 
     @property

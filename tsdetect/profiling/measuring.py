@@ -13,6 +13,7 @@ import msgspec
 from tsdetect.detector import Detector
 from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.live.api import with_events
+from tsdetect.live.meter import STALL_SECONDS
 from tsdetect.loop.frames import FrameResult, process
 from tsdetect.machine import describe_machine
 from tsdetect.profiling.latency import LatencyReport, Trial
@@ -151,6 +152,8 @@ class Profiler:
                 trace.add(result.index, result.time or 0.0, result.latency_ms, result.funnel)
                 age_ms = 1e3 * (result.done - result.captured)
                 trace.add_age(age_ms, result.waiting_ms, result.captured)
+            if (silence := time.perf_counter() - result.done) > STALL_SECONDS:
+                trace.add_silence(silence)
         return trace
 
     def _results(

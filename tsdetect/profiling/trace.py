@@ -68,6 +68,10 @@ class Trace:
         self.ages.append(age_ms)
         self.waits.append(waiting_ms)
 
+    def add_silence(self, seconds: float) -> None:
+        """The pass went on for so long after its last frame."""
+        self._lost_seconds += seconds
+
     def columns(self) -> dict[str, np.ndarray]:
         """In pipeline order, whatever order the stages were timed in."""
         order = dict.fromkeys((*PIPELINE, *self.work))
@@ -82,7 +86,7 @@ class Trace:
         ages, waits = np.array(self.ages), np.array(self.waits)
         steps = self.indices[-1] - self.indices[0]
         seconds = self.last_time - self.first_time
-        camera_fps = steps / seconds if seconds else 0.0
+        camera_fps = steps / seconds if seconds else self.asked_fps or 0.0
         unread = round(self._lost_seconds * camera_fps)
         return Paced(
             frames=len(self),
