@@ -1,15 +1,16 @@
 """How well signs are named, and their numbers read.
 
-    python benchmarks/naming.py DATA                    a model's namer, on crops
-    python benchmarks/naming.py DATA --video            naming's share of the time on the clips
-    python benchmarks/naming.py DATA --withhold tt100k  trains a namer without it, or without `lisa`
-    python benchmarks/naming.py DATA --withhold classes without some classes and numbers
+    python benchmarks/naming.py DATA                         on crops and on US limits
+    python benchmarks/naming.py DATA --video                 naming's share of the time on clips
+    python -m recipes.names DATA --draft --out draft.npz
+    python benchmarks/naming.py DATA --draft --model draft.npz   on what the draft never saw
 
-Crops come with their family and box. With `--validation`, tracks of gtsrb/train that the namer
-never saw stand in for gtsrb/test: that is where thresholds are chosen.
+Crops come with their family and box. With `--validation`, crops of gtsrb/train that the namer never
+saw stand in for gtsrb/test: that is where thresholds are chosen.
 """
 
 import argparse
+import sys
 import time
 from collections import Counter
 from copy import replace
@@ -18,12 +19,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from recipes.signs import is_held_out, read_crops, read_drawings
-from tsdetect.results import Detection
-from tsdetect.stages.naming.reading import MEASURES, SPEED, kind_of
+sys.path.insert(0, str(Path(__file__).parents[1]))  # The recipes are not in the package.
 
-WITHHELD_NUMBERS = ("65", "35", "110", "4.2", "55")
-WITHHELD_CLASSES = 10  # Without real crops, and as many again without anything.
+from recipes.signs import WITHHELD_NUMBERS, is_held_out, read_crops, read_drawings, withheld_classes
+from tsdetect import Detection, Detector, detect_video
+from tsdetect.cli.process import claim_process
+from tsdetect.model.model import Model
+from tsdetect.stages.geometry import overlaps
+from tsdetect.stages.naming.reading import MEASURES, SPEED, kind_of
+from tsdetect.training.naming.lessons import Lesson, taught
 
 
 def answers(namer, crops):
@@ -71,9 +75,6 @@ def sizes_and_weights(namer, crops):
 
 def us_limits(model, folder):
     """In the labelled box, and then in the box that the detector finds."""
-    from tsdetect import Detector
-    from tsdetect.stages.geometry import overlaps
-
     detector, given, found = Detector(model, threads=1), Counter(), Counter()
     for line in (folder / "gt.txt").read_text().split():
         file, *edges, mph = line.split(";")
@@ -93,8 +94,6 @@ def us_limits(model, folder):
 
 
 def video(model, data):
-    from tsdetect import detect_video
-
     total = Counter()
     for clip in sorted(data.glob("clips/*.mp4")):
         spent = Counter()
@@ -106,29 +105,28 @@ def video(model, data):
     print(f"all clips: {total['naming'] / total.total():.1%}")
 
 
-def withheld_classes(crops, seed):
-    """GTSRB's classes that have no number and share their family, in two random groups."""
-    shared = ("danger", "prohibitory", "mandatory", "end-of-restriction")
-    names = sorted({c.names[0] for c in crops if not c.number and c.family in shared})
-    order = np.random.default_rng(seed).permutation(names).tolist()
-    return order[:WITHHELD_CLASSES], order[WITHHELD_CLASSES : 2 * WITHHELD_CLASSES]
-
-
-def classes(namer, drawn_only, unknown, training, test, drawings):
-    from tsdetect.training.naming.lessons import Lesson, taught
-
+def draft(namer, crops, test, drawings):
+    german = crops["gtsrb/train"]
+    drawn_only, unknown = withheld_classes(german)
+    # Signs whose name was withheld cannot be named rightly; they are counted under "no known name".
+    for part in "tt100k", "lisa":
+        known = [crop for crop in crops[part] if not set(crop.names) & set(unknown)]
+        measure(f"{part}, left out", namer, known)
+    sizes_and_weights(namer, crops["tt100k"])
+    foreign = crops["tt100k"] + crops["lisa"]
+    numbered = [crop for crop in foreign if crop.number and crop.number.text in WITHHELD_NUMBERS]
+    signs = [s if s.value else replace(s, name=None) for s in answers(namer, numbered)]
+    report("numbers never seen", numbered, signs)
     others = [crop for crop in test if crop.names[0] not in drawn_only + unknown]
     new = [crop for crop in test if crop.names[0] in unknown]
-    numbered = [crop for crop in training if crop.number and crop.number.text in WITHHELD_NUMBERS]
-    measure("the other classes", namer, others)
-    measure("from drawings alone", namer, [c for c in test if c.names[0] in drawn_only], True)
-    measure("of no known name", namer, new, True)
-    signs = answers(namer, numbered)
-    unread = [s if s.value else replace(s, name=None) for s in signs]
-    report("numbers never seen", numbered, unread)
+    measure(
+        "gtsrb, from drawings alone", namer, [c for c in test if c.names[0] in drawn_only], True
+    )
+    measure("gtsrb, of no known name", namer, new, True)
+    measure("gtsrb, the other classes", namer, others)
     rng, lessons = np.random.default_rng(0), {"one drawing": [], "five crops": []}
     for name in unknown:
-        own = [c for c in training if c.names == (name,) and c.folder.parts[0] == "gtsrb"]
+        own = [crop for crop in german if crop.names == (name,) and not is_held_out(crop)]
         family, tracks = own[0].family, sorted({crop.track for crop in own})
         face = next(d.face for d in drawings if (d.name, d.family) == (name, family))
         lessons["one drawing"].append(Lesson(face, None, family, name))
@@ -139,53 +137,33 @@ def classes(namer, drawn_only, unknown, training, test, drawings):
         start = time.process_time()
         after = taught(namer, some, rng)
         seconds = (time.process_time() - start) / len(unknown)
-        measure(f"taught from {title}, {seconds:.1f} s each", after, new, True)
+        measure(f"taught from {title}, {seconds:.1f} s of CPU each", after, new, True)
         measure("  the other classes after that", after, others)
 
 
 def main():
-    from tsdetect.cli.process import claim_process
-    from tsdetect.model.model import Model
-
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--model", default="default")
     parser.add_argument("--video", action="store_true")
-    parser.add_argument("--withhold", choices=("tt100k", "lisa", "classes"))
-    parser.add_argument("--cache", type=Path, default=Path("naming.cache"), help="of --withhold")
-    parser.add_argument("--effort", type=float, default=1.0, help="of --withhold")
-    parser.add_argument("--seed", type=int, default=0, help="chooses the withheld classes")
+    parser.add_argument("--draft", action="store_true")
     parser.add_argument("--validation", action="store_true")
     options = parser.parse_args()
-    data = options.data
+    data, model = options.data, Model.load(options.model)
     claim_process()
     if options.video:
         return video(options.model, data)
     crops = {part: read_crops(data, part) for part in ("gtsrb/train", "tt100k", "lisa")}
     held_out = {part: list(filter(is_held_out, some)) for part, some in crops.items()}
     test = held_out["gtsrb/train"] if options.validation else read_crops(data, "gtsrb/test")
-    if not options.withhold:
-        model = Model.load(options.model)
-        print(len(set().union(*model.namer.names_by_family().values())), "names")
-        measure("gtsrb", model.namer, test)
-        for part in "tt100k", "lisa":
-            measure(f"{part}, held-out tracks", model.namer, held_out[part])
-        sizes_and_weights(model.namer, held_out["tt100k"])
-        return None if options.validation else us_limits(model, data / "us-limits")
-
-    from recipes.names import learn_names
-
-    options.cache.mkdir(exist_ok=True)
-    recipe = data, False, options.effort, options.cache
-    if (part := options.withhold) in crops:
-        namer = learn_names(*recipe, is_used=lambda crop: crop.folder.parts[0] != part)
-        measure(f"{part}, left out", namer, crops[part])
-        return sizes_and_weights(namer, crops[part]) if part == "tt100k" else None
-    drawn_only, unknown = withheld_classes(crops["gtsrb/train"], options.seed)
-    without = [*unknown, *WITHHELD_NUMBERS]
-    namer = learn_names(*recipe, without, lambda crop: set(crop.names).isdisjoint(drawn_only))
-    training = [crop for some in crops.values() for crop in some]
-    return classes(namer, drawn_only, unknown, training, test, read_drawings(data))
+    if options.draft:
+        return draft(model.namer, crops, test, read_drawings(data))
+    print(len(set().union(*model.namer.names_by_family().values())), "names")
+    measure("gtsrb", model.namer, test)
+    for part in "tt100k", "lisa":
+        measure(f"{part}, held-out crops", model.namer, held_out[part])
+    sizes_and_weights(model.namer, held_out["tt100k"])
+    return None if options.validation else us_limits(model, data / "us-limits")
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 python -m recipes.names DATA --model default --out named.npz
 """
 
-from collections.abc import Callable, Collection
 from copy import replace
 from math import ceil
 from pathlib import Path
@@ -13,35 +12,37 @@ import numpy as np
 import torch
 import typer
 
-from recipes.signs import is_held_out, read_crops, read_drawings
+from recipes.signs import WITHHELD_NUMBERS, is_held_out, read_crops, read_drawings, withheld_classes
 from tsdetect.cli.process import claim_process
 from tsdetect.model.model import Model
 from tsdetect.stages.naming.deep import DeepNamer
 from tsdetect.training.context import Context
-from tsdetect.training.naming.examples import Crop, cut_scenes
-from tsdetect.training.naming.naming import learn_namer
+from tsdetect.training.naming.examples import cut_scenes
+from tsdetect.training.naming.naming import Stage, learn_namer
 from tsdetect.video.images import find_images, read_image
 
-STEPS = 4500
+# The draft sees one country, and not all of its signs. What it makes of the rest shows how the
+# namer will do on signs and countries that no set has. The second stage then learns from all.
+DRAFT_STEPS, DRAFT_RATE = 2000, 2.5e-3
+STEPS, RATE = 3000, 2e-3
 
 
 def learn_names(
-    data: Path,
-    commercial: bool,
-    effort: float,
-    cache: Path,
-    without: Collection[str] = (),
-    is_used: Callable[[Crop], bool] = lambda crop: True,
+    data: Path, commercial: bool, effort: float, cache: Path, draft: bool = False
 ) -> DeepNamer:
-    """The last two arguments withhold names, numbers and crops, for the benchmark."""
     claim_process()
     torch.set_num_threads(1)
-    parts = ("gtsrb/train",) if commercial else ("gtsrb/train", "tt100k", "lisa")
-    crops = [c for p in parts for c in read_crops(data, p) if is_used(c) and not is_held_out(c)]
+    german = [crop for crop in read_crops(data, "gtsrb/train") if not is_held_out(crop)]
+    drawn_only, unknown = withheld_classes(german)
+    shown = [crop for crop in german if crop.names[0] not in drawn_only]
+    stages = [Stage(ceil(effort * DRAFT_STEPS), DRAFT_RATE, shown, (*unknown, *WITHHELD_NUMBERS))]
+    if not draft:
+        others = [] if commercial else read_crops(data, "tt100k") + read_crops(data, "lisa")
+        crops = german + [crop for crop in others if not is_held_out(crop)]
+        stages.append(Stage(ceil(effort * STEPS), RATE, crops))
     frames = find_images(data / "backgrounds")[::2] + find_images(data / "gtsdb/train")[::12]
     scenes = cut_scenes(map(read_image, frames), np.random.default_rng(0))
-    context = Context(threads=1, cache=cache)
-    return learn_namer(read_drawings(data), crops, scenes, ceil(effort * STEPS), context, without)
+    return learn_namer(read_drawings(data), scenes, stages, Context(threads=1, cache=cache))
 
 
 def main(
@@ -52,10 +53,11 @@ def main(
         bool, typer.Option("--commercial", help="Leave out TT100K and LISA.")
     ] = False,
     effort: Annotated[float, typer.Option(min=0.001, help="Times the usual steps.")] = 1.0,
+    draft: Annotated[bool, typer.Option("--draft", help="Stop after the first stage.")] = False,
 ) -> None:
     base, cache = Model.load(model), out.with_name(f"{out.name}.cache")
     cache.mkdir(parents=True, exist_ok=True)
-    replace(base, namer=learn_names(data, commercial, effort, cache)).save(out)
+    replace(base, namer=learn_names(data, commercial, effort, cache, draft)).save(out)
 
 
 if __name__ == "__main__":

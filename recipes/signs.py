@@ -3,9 +3,11 @@
 import csv
 import re
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
+import numpy as np
 
 from tsdetect.datasets.pictograms import load_catalogue, load_pictogram
 from tsdetect.stages.naming.reading import MEASURES, SPEED, Number, kind_of, number_in
@@ -44,6 +46,9 @@ COMMON = re.compile(
 )
 # Three show a number of their own, and one shows a slope that rises.
 LEFT_OUT = re.compile("warning--steep-(ascent--g3|descent--g[346])")
+# From the draft.
+WITHHELD_NUMBERS = ("35", "55", "65", "110", "4.2")
+WITHHELD_CLASSES = 8
 
 
 def read_drawings(data: Path) -> list[Drawing]:
@@ -102,6 +107,15 @@ def read_crops(data: Path, part: str) -> list[Crop]:
 def is_held_out(crop: Crop) -> bool:
     """An eighth of the tracks, on which thresholds are chosen."""
     return zlib.crc32(crop.track.encode()) % 8 == 0
+
+
+def withheld_classes(crops: Sequence[Crop]) -> tuple[list[str], list[str]]:
+    """The names whose crops the draft lacks, and those of which it sees nothing. They are drawn
+    at random from GTSRB's classes that have no number and share their family."""
+    shared = ("danger", "prohibitory", "mandatory", "end-of-restriction")
+    names = sorted({crop.names[0] for crop in crops if not crop.number and crop.family in shared})
+    order = np.random.default_rng(0).permutation(names).tolist()
+    return order[:WITHHELD_CLASSES], order[WITHHELD_CLASSES : 2 * WITHHELD_CLASSES]
 
 
 def _rows(file: Path) -> list[list[str]]:

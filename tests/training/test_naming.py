@@ -74,7 +74,8 @@ def test_a_namer_is_learnt_resumed_and_stored(tmp_path, monkeypatch):
     scenes = cut_scenes([rng.integers(60, 160, (120, 160, 3), np.uint8)], rng)
 
     def learn():
-        return naming.learn_namer(drawings, crops, scenes, 30, context, pretrained=False)
+        stages = [naming.Stage(2, 3e-3, [], ["regulatory--bar"]), naming.Stage(30, 3e-3, crops)]
+        return naming.learn_namer(drawings, scenes, stages, context, pretrained=False)
 
     archive.save(tmp_path / "namer.npz", learn(), "namer")
     monkeypatch.setattr(naming.network.Objective, "loss", None)  # No step is left to take.

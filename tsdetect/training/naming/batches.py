@@ -42,7 +42,7 @@ class Batches:
         rendered: int,
     ) -> None:
         self.subjects, self.scenes, self.window = subjects, scenes, window
-        self.crops = [*crops, *_mirrors(crops, {subject.name for subject in subjects})]
+        self.crops = [*crops, *_mirrors(crops)]
         self.real, self.faces = real if crops else 0, rendered // VIEWS
         names = np.array([subject.name for subject in subjects])
         self.subjects_of = {key: np.isin(names, key) for key in {c.names for c in self.crops}}
@@ -89,8 +89,11 @@ def _choose(odds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarra
     return np.searchsorted(odds, rng.random(count) * (odds[-1] if count else 0))
 
 
-def _mirrors(crops: Sequence[Crop], known: set[str]) -> list[Crop]:
-    mirrors = []
+def _mirrors(
+    crops: Sequence[Crop],
+) -> list[Crop]:
+    """The mirror images that show a name which has real crops itself."""
+    mirrors, known = [], {name for crop in crops for name in crop.names}
     for crop in crops:
         names = tuple(mirrored(name) or "?" for name in crop.names)
         if known.issuperset(names) and crop.family in ("danger", "mandatory", "prohibitory"):

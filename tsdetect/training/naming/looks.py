@@ -18,7 +18,7 @@ from tsdetect.training.naming.subjects import Drawing
 from tsdetect.training.synthesis.numbered import Draw
 from tsdetect.training.synthesis.rendered import BoxedImage
 
-RENDERS, MOST_CROPS, FEWEST_CROPS = 16, 64, 4  # For one prototype.
+RENDERS, MOST_CROPS, FEWEST_CROPS = 12, 64, 4  # For one prototype.
 LEGIBLE = 28  # Pixels across a sign, at the least, for its prototype.
 RARE, BORROWED = -2.0, -1.0  # The priors of a rare sign, and of a shape that no drawing gives it.
 PICTURE = 48
@@ -30,7 +30,8 @@ def with_looks(
     nothing, rng = np.empty(0), context.rng("looks")
     namer = DeepNamer(network, batches.window, nothing, (), (), nothing, Scoring(), {})
     looks = []
-    for subject in context.track(batches.subjects, "Looks", len(batches.subjects)):
+    subjects = [subject for subject in batches.subjects if subject.share]
+    for subject in context.track(subjects, "Looks", len(subjects)):
         for index, (family, draw) in enumerate(subject.draws.items()):
             pictures = renders(draw, RENDERS * (1 + subject.is_common), batches.scenes, rng)
             prior = RARE * (not subject.is_common) + BORROWED * index

@@ -81,13 +81,11 @@ def mirrored(name: str) -> str | None:
 
 
 def gather_subjects(drawings: Sequence[Drawing], without: Collection[str] = ()) -> list[Subject]:
-    """The names and numbers in `without` are left out wholly."""
+    """The names and numbers in `without` are never shown."""
     pen = Pen({drawing.stem: drawing.face for drawing in drawings})
     # A drawing's own number would be learnt by heart, so such signs are lettered afresh.
     drawings = [
-        drawing
-        for drawing in drawings
-        if drawing.name not in without and (drawing.name not in MEASURES or "steep" in drawing.name)
+        drawing for drawing in drawings if drawing.name not in MEASURES or "steep" in drawing.name
     ]
     lifted = {
         drawing.stem: symbol
@@ -97,7 +95,7 @@ def gather_subjects(drawings: Sequence[Drawing], without: Collection[str] = ()) 
     }
     by_meaning: dict[str, list[Symbol]] = defaultdict(list)
     for stem, symbol in lifted.items():
-        if symbol.colours is None and not symbol.struck:
+        if symbol.colours is None and not symbol.struck and sign_name(stem) not in without:
             by_meaning[stem.split("--")[1]].append(symbol)
     lent = {
         meaning: [symbol for other in line.split() for symbol in by_meaning[other]]
@@ -121,10 +119,10 @@ def gather_subjects(drawings: Sequence[Drawing], without: Collection[str] = ()) 
     subjects += [
         Subject(name, share, {family: draw}, is_common=True)
         for name, family, share, draw in writer.layouts()
-        if name not in without
     ]
     subjects.append(Subject("", 12, {"direction": lambda rng: (boards.direction_board(rng), None)}))
-    return [*subjects, *_invented()]
+    subjects += _invented()
+    return [one._replace(share=0) if one.name in without else one for one in subjects]
 
 
 def ways_to_draw(
