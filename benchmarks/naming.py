@@ -1,16 +1,15 @@
 """How well signs are named, and their numbers read.
 
-    python benchmarks/naming.py DATA                         on crops and on US limits
-    python benchmarks/naming.py DATA --video                 naming's share of the time on clips
-    python -m recipes.names DATA --draft --out draft.npz
-    python benchmarks/naming.py DATA --draft --model draft.npz   on what the draft never saw
+    python -m benchmarks.naming DATA                         on crops and on US limits
+    python -m benchmarks.naming DATA --video                 naming's share of the time on clips
+    python -m recipes.names DATA --draft --out draft.npz   and on what a draft never saw:
+    python -m benchmarks.naming DATA --draft --model draft.npz
 
 Crops come with their family and box. With `--validation`, crops of gtsrb/train that the namer never
 saw stand in for gtsrb/test: that is where thresholds are chosen.
 """
 
 import argparse
-import sys
 import time
 from collections import Counter
 from copy import replace
@@ -18,8 +17,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-
-sys.path.insert(0, str(Path(__file__).parents[1]))  # The recipes are not in the package.
 
 from recipes.signs import WITHHELD_NUMBERS, is_held_out, read_crops, read_drawings, withheld_classes
 from tsdetect import Detection, Detector, detect_video
