@@ -18,9 +18,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+
 from samples.mounted import MountedDrive, mounted_drive
 from samples.simulation import simulated_survey
-
 from samples.town import KINDS, Post, Street, random_street, surveyed
 from tsdetect.geo.route import Position
 from tsdetect.reports.exports import numbered_rows, write_sign_list

@@ -139,8 +139,8 @@ def card(tmp_path_factory):
     (home / "old.gpx").write_text(
         '<gpx version="1.1"><trk><trkseg>'
         + "".join(
-            f'<trkpt lat="53.{n}" lon="9"><time>2001-01-01T0{n}:00:00Z</time></trkpt>'
-            for n in range(3)
+            f'<trkpt lat="53.00{n}" lon="9"><time>2026-01-01T09:00:{n}Z</time></trkpt>'
+            for n in range(10, 60)
         )
         + "</trkseg></trk></gpx>"
     )
@@ -151,7 +151,7 @@ def card(tmp_path_factory):
         patch.chdir(home)
         patch.setattr("tsdetect.geo.sources.read_embedded", lambda video: [])
         assert fakes.invoke("run", "card", "--out", "all") == 1
-        fakes.invoke("run", "whole.mp4", "--start", 3, "--gpx", "old.gpx")
+        assert fakes.invoke("run", "whole.mp4", "--start", 3, "--gpx", "old.gpx") == 0
         assert fakes.invoke("run", "photos") == 0
     return home
 
@@ -175,7 +175,7 @@ def test_the_overview_has_every_source_with_its_state_and_a_link(visit, card):
 def test_a_partial_run_says_what_is_missing(visit, card):
     tab = visit(report(card / "runs/whole"))
     said = tab.text("#missing")
-    assert tab.spot("#missing") and "--start" in said and "old.gpx" in said
+    assert tab.spot("#missing") and "--start" in said and "has no positions" in said
     tab.wait(FRAME_IS_UP)
     assert tab.get(TIME) < 1
 

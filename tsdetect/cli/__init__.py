@@ -18,6 +18,7 @@ from tsdetect.cli.process import abandon_stdout, prepare_command
 from tsdetect.cli.profile import profile
 from tsdetect.cli.review import review
 from tsdetect.cli.run import run
+from tsdetect.cli.teach import teach
 from tsdetect.cli.train import train
 from tsdetect.errors import TsdetectError, without_secrets
 lazy from tsdetect.machine import is_closed_pipe
@@ -30,6 +31,7 @@ app.command()(review)
 app.command()(compare)
 app.command()(live)
 app.command()(profile)
+app.command()(teach)
 app.command()(train)
 app.command()(evaluate)
 app.command()(classify)

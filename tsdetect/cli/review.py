@@ -54,7 +54,7 @@ def _choices(model: Model) -> list[Choice]:
     choices = [Choice(family, None) for family in dict.fromkeys((*FAMILIES, *model.families))]
     if namer := model.namer:
         for family, names in namer.names_by_family().items():
-            choices += [Choice(family, name, None) for name in names]
+            choices += [Choice(family, name, namer.picture(name)) for name in names]
     return choices
 
 

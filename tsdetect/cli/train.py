@@ -75,7 +75,7 @@ def train(
         raise UsageError("give a data set; only a name from --pictogram or --crops needs none")
     if classifier and (base or boxes or pictogram):
         raise UsageError("--classifier takes none of --model, --boxes and --pictogram")
-    _check_destination(out)
+    check_destination(out)
     known = Model.load(base) if base else None
     settings = load_config(config)
     settings = override(settings, {} if seed is None else {"train": {"seed": seed}})
@@ -140,7 +140,7 @@ def _files(
     return by_family
 
 
-def _check_destination(out: Path) -> None:
+def check_destination(out: Path) -> None:
     if out.exists() and not archive.is_archive(out):
         raise UsageError(f"{out} exists and is no tsdetect model; choose another --out")
     out.parent.mkdir(parents=True, exist_ok=True)

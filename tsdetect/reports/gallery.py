@@ -54,7 +54,7 @@ def gallery_page(
         size += len(row.sign.picture)
         picture = _embedded(row.sign) if size <= EMBEDDED_BYTES else record["crop"]
         signs.append(page.sign(row, picture, osm_tags=record["osm_tags"]))
-    return page.render(f"Signs in {title}", signs)
+    return page.render(f"Signs in {page.title(title)}", signs)
 
 
 def sign_page(
@@ -99,6 +99,10 @@ class Gallery:
             if source.state != "copy"
         }
         self._sightings = {folder: Sightings(survey) for folder, survey in surveys.items()}
+
+    def title(self, of_one: str) -> str:
+        """Sources that gave nothing count too."""
+        return f"{len(self.sources)} sources" if len(self.sources) > 1 else of_one
 
     def sign(self, row: Row, picture: str | None, **more: object) -> Fields:
         sign = row.sign

@@ -14,6 +14,7 @@ from tsdetect.review import actions, deciding
 from tsdetect.review.deciding import ConflictError
 from tsdetect.runs.recordings import digest
 from tsdetect.runs.results import Results
+from tsdetect.stages.naming.reading import MEASURES, kind_of
 from tsdetect.survey.decisions import Entry, Ledger
 from tsdetect.survey.journal import decisions_key, read_journal
 from tsdetect.survey.rows import Row
@@ -54,9 +55,13 @@ class Session:
         with self._lock:
             self._catch_up()
             review = {"list": self._list, "epoch": self._epoch, "version": self._version}
-            review["choices"] = [(one.family, one.name, bool(one.picture)) for one in self.choices]
+            review["choices"] = [
+                (one.family, one.name, bool(one.picture), MEASURES.get(kind_of(one.name or "")))
+                for one in self.choices
+            ]
             signs = [self.views[number] for number in self._entries]
-        return self._gallery.render(f"Review {self._results.title}", signs, review)
+        heading = f"Review {self._gallery.title(self._results.title)}"
+        return self._gallery.render(heading, signs, review)
 
     def picture(self, number: int) -> bytes:
         entry = self._entries.get(number)

@@ -2,7 +2,6 @@
 
 const picker = {
   MOST: 96,
-  MEASURED: /(height|width|length|weight|axle|axel).*limit|limit.*(axle|axel)|steep|clearance|distance|(height|width|weight)-restriction/,
   UNITS: new Map([
     ...["km", "kmh", "kph"].map((word) => [word, "km/h"]),
     ...["m", "metres", "meters"].map((word) => [word, "m"]),
@@ -33,7 +32,7 @@ const picker = {
     const key = ({ family, name }) => `${family} ${name ?? ""}`;
     const known = new Map(
       data.review.choices
-        .map(([family, name, isDrawn], place) => ({ family, name, uses: 0, picture: isDrawn ? `api/choices/${place}.webp` : null }))
+        .map(([family, name, isDrawn, units], place) => ({ family, name, units, uses: 0, picture: isDrawn ? `api/choices/${place}.webp` : null }))
         .map((choice) => [key(choice), choice]),
     );
     for (const sign of signs.values()) {
@@ -54,16 +53,15 @@ const picker = {
     const [value, words] = [at < 0 ? undefined : Number(all[at]), typed.filter((word) => !isNumber(word))];
     const found = new Map();
     for (const choice of this.known) {
-      const spelt = choice.name?.match(/-(\d+)$/)?.[1];
-      const isSpeed = spelt && /speed/.test(choice.name);
-      const suitsUnit = !unit || Boolean(isSpeed) === ["km/h", "mph"].includes(unit);
-      if (!suitsUnit || !hasWords(vocabulary(choice), words)) continue;
+      if ((unit && !choice.units?.includes(unit)) || !hasWords(vocabulary(choice), words)) continue;
+      const isSpeed = choice.units?.includes("mph"); // Its unit follows from the position.
+      const spelt = isSpeed ? choice.name.match(/-(\d+)$/)?.[1] : undefined;
       if (hasWords(vocabulary(choice), typed)) {
         found.set(`${choice.family} ${choice.name}`, { ...choice, value: spelt && Number(spelt), unit: spelt && unit });
-      } else if (this.MEASURED.test(choice.name) && !spelt) {
-        found.set(`${choice.family} ${choice.name}`, { ...choice, value, unit: unit ?? this.usualUnit(choice.name), isGuess: true });
-      } else if (isSpeed && Number.isInteger(value) && value > 0 && value < 200 && /--maximum-speed-limit-\d+$/.test(choice.name)) {
-        const name = choice.name.replace(/\d+$/, value); // A limit that no model has a drawing of.
+      } else if (choice.units && !spelt) {
+        found.set(`${choice.family} ${choice.name}`, { ...choice, value, unit: unit ?? (isSpeed ? undefined : choice.units[0]), isGuess: true });
+      } else if (spelt && Number.isInteger(value) && value > 0 && value < 200) {
+        const name = choice.name.replace(/\d+$/, value); // A limit that the model does not list.
         const key = `${choice.family} ${name}`;
         if (!found.has(key)) found.set(key, { family: choice.family, name, value, unit, uses: 0, isGuess: true });
       }
@@ -81,8 +79,6 @@ const picker = {
     if (words.length) offered.push({ family: this.sign?.family ?? "other", name, isNew: true });
     return offered;
   },
-
-  usualUnit: (name) => (/steep/.test(name) ? "%" : /weight|axle|axel/.test(name) ? "t" : "m"),
 
   draw() {
     this.offered = this.matching($("words").value);
