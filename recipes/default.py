@@ -29,7 +29,7 @@ from tsdetect.training.deep import pipeline, proposing, scenes
 from tsdetect.training.deep.finishing import finish
 from tsdetect.training.deep.fitting import SAVE_EVERY
 from tsdetect.training.deep.pipeline import Corpus, Cycle
-from tsdetect.training.deep.refining import PRETRAINED
+from tsdetect.training.deep.resnet import PRETRAINED
 from tsdetect.training.deep.scenes import Scene
 
 # The second cycle is for small signs in shadow and in poor video, which the first leaves weak.

@@ -4,39 +4,22 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import timm
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from tsdetect.results import FAMILIES
 from tsdetect.stages import geometry, windows
-from tsdetect.stages.deep.integer_network import IntegerNetwork
-from tsdetect.stages.deep.refiner import ZERO, DeepRefiner, surrounded
-from tsdetect.training.deep.fitting import box_loss, half_precision
-from tsdetect.training.deep.graph import Graph, Step
-from tsdetect.training.deep.quantising import fold, quantise
+from tsdetect.stages.deep.refiner import DeepRefiner, surrounded
+from tsdetect.training.deep.fitting import box_loss
+from tsdetect.training.deep.resnet import WindowNetwork
 from tsdetect.training.deep.scenes import ANY_FAMILY, DECOY, IGNORED, Scene, sizes
 from tsdetect.training.synthesis.damage import damage
 
-PRETRAINED = "resnet18.a1_in1k"
 WINDOW, SURROUND, OFFSET_UNIT = windows.Window(54, 0.0), 0.35, 0.1
 SIGNS, BACKGROUND = 56, 72  # In a batch.
 REACHABLE = 0.3  # A candidate that overlaps a sign this much should be moved onto it.
 SMALLEST = 13
-# Each step, and the pretrained layers that it starts from.
-STEPS = {
-    Step(0, 64, 7, 2, pooled=True): ("conv1", "bn1"),
-    Step(1, 64, 3, 1, 1): ("layer1.0.conv1", "layer1.0.bn1"),
-    Step(2, 64, 3, 1, 1, skip=1): ("layer1.0.conv2", "layer1.0.bn2"),
-    Step(3, 128, 3, 2, 1): ("layer2.0.conv1", "layer2.0.bn1"),
-    Step(3, 128, 1, 2, rectified=False): ("layer2.0.downsample.0", "layer2.0.downsample.1"),
-    Step(4, 128, 3, 1, 1, skip=5): ("layer2.0.conv2", "layer2.0.bn2"),
-    Step(6, 256, 3, 2, 1): ("layer3.0.conv1", "layer3.0.bn1"),
-    Step(6, 256, 1, 2, rectified=False): ("layer3.0.downsample.0", "layer3.0.downsample.1"),
-    Step(7, 256, 3, 1, 1, skip=8): ("layer3.0.conv2", "layer3.0.bn2"),
-    Step(9, 128, 3): None,
-}
 
 
 class Windows(NamedTuple):
@@ -49,36 +32,13 @@ class Windows(NamedTuple):
     odds: np.ndarray
 
 
-class Network(nn.Module):
+class Network(WindowNetwork):
     def __init__(self, pretrained: bool = True) -> None:
-        super().__init__()
-        self.graph, self.outputs = Graph(list(STEPS)), nn.Linear(128, 5 + len(FAMILIES))
+        super().__init__(WINDOW.size, 128, 5 + len(FAMILIES), pretrained)
         nn.init.zeros_(self.outputs.weight)
-        if pretrained:
-            self._start_from(timm.create_model(PRETRAINED, pretrained=True).state_dict())
-
-    @torch.no_grad()
-    def _start_from(self, state: dict[str, Tensor]) -> None:
-        for names, weights, norm in zip(
-            STEPS.values(), self.graph.weights, self.graph.norms, strict=True
-        ):
-            if names:
-                filters, gains = state[f"{names[0]}.weight"], state[f"{names[1]}.weight"]
-                filters = filters.flip(1) if filters.shape[1] == 3 else filters  # Ours is BGR.
-                # Normalisation cancels a filter's length; one length gives all one learning rate.
-                filters = functional.normalize(filters.permute(0, 2, 3, 1).flatten(1))
-                weights.copy_(2 * filters * gains.sign()[:, None])
-                norm.load_state_dict(
-                    {"weight": gains.abs(), "bias": state[f"{names[1]}.bias"]}, False
-                )
 
     def export(self, pixels: Tensor) -> DeepRefiner:
-        layers, coding = quantise(self.graph, self.graph(pixels), (WINDOW.limit / (ZERO - 1), ZERO))
-        last, outputs = Step(len(layers), self.outputs.out_features, 1), self.outputs
-        layers.append(
-            fold(last, outputs.weight, outputs.bias, [coding] * (last.source + 1) + [None])
-        )
-        return DeepRefiner(IntegerNetwork(tuple(layers)), WINDOW, SURROUND, OFFSET_UNIT)
+        return DeepRefiner(self.integers(pixels), WINDOW, SURROUND, OFFSET_UNIT)
 
 
 def label_windows(
@@ -136,9 +96,7 @@ class Objective:
 
     def __call__(self, rng: np.random.Generator) -> Tensor:
         pixels, labels, boxes, truth = self.batch(rng)
-        with half_precision():
-            hidden = self._network.graph(pixels)[-1].flatten(1)
-        outputs = self._network.outputs(hidden.float())
+        outputs = self._network(pixels)
         moved = boxes[:SIGNS] + OFFSET_UNIT * outputs[:SIGNS, :4]
         misplaced, overlaps = box_loss(moved, truth[:SIGNS])
         # The score is for the box where it lands, so a poor box of a sign ranks under a good one.
