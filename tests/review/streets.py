@@ -33,6 +33,7 @@ KINDS = [
 ]
 CHOICES = [
     *(Choice(*kind) for kind in KINDS),
+    Choice("mandatory", "information--minimum-speed-45"),
     Choice("prohibitory", "regulatory--height-limit"),
     Choice("danger", "warning--roadworks", to_jpeg(scene())),
 ]

@@ -8,7 +8,8 @@ from tsdetect.errors import TsdetectError
 from tsdetect.runs.folders import read_record
 from tsdetect.runs.results import Results, is_stale, rewrite_exports
 
-PAUSE = 1.0  # seconds
+# Seconds without a decision. Writing a long list takes long, and would slow the page meanwhile.
+PAUSE, PAUSE_A_SIGN = 1.0, 0.0005
 
 
 class Exporter:
@@ -16,6 +17,7 @@ class Exporter:
 
     def __init__(self, folder: Path, results: Results, warn: Callable[[str], None]) -> None:
         self._folder, self._warn = folder, warn
+        self._pause = PAUSE + PAUSE_A_SIGN * len(results.rows)
         self.trouble: str | None = None
         self._due: set[Path] = set()
         self._lock, self._writing = threading.Lock(), threading.Lock()
@@ -40,7 +42,7 @@ class Exporter:
             self._due.update(touched)
             if self._timer:
                 self._timer.cancel()
-            self._timer = threading.Timer(PAUSE, self._write)
+            self._timer = threading.Timer(self._pause, self._write)
             self._timer.start()
 
     def _write(self) -> None:

@@ -56,11 +56,12 @@ class Sightings:
 
     def anchor(self, sign: Sign) -> Anchor:
         seen = self.of(sign)
-        kept = np.linspace(0, len(seen) - 1, min(len(seen), MOST_BOXES)).round().astype(int)
+        if len(seen) > MOST_BOXES:
+            seen = seen[np.arange(MOST_BOXES) * (len(seen) - 1) // (MOST_BOXES - 1)]
         anchor = Anchor(
             key=self.key(sign), family=sign.family, name=sign.name, picture=sign.picture
         )
-        anchor.boxes = list(map(tuple, seen[kept].round(4).tolist()))
+        anchor.boxes = list(map(tuple, seen.round(4).tolist()))
         if sign.image:
             image = PurePath(sign.image).relative_to(self.survey.source)
             anchor.image = quote(os.fsencode(image.as_posix()))

@@ -59,17 +59,29 @@ const picker = {
       if (hasWords(vocabulary(choice), typed)) {
         found.set(`${choice.family} ${choice.name}`, { ...choice, value: spelt && Number(spelt), unit: spelt && unit });
       } else if (choice.units && !spelt) {
-        found.set(`${choice.family} ${choice.name}`, { ...choice, value, unit: unit ?? (isSpeed ? undefined : choice.units[0]), isGuess: true });
+        found.set(`${choice.family} ${choice.name}`, { ...choice, value, unit: unit ?? (isSpeed ? undefined : choice.units[0]) });
       } else if (spelt && Number.isInteger(value) && value > 0 && value < 200) {
         const name = choice.name.replace(/\d+$/, value); // A limit that the model does not list.
         const key = `${choice.family} ${name}`;
-        if (!found.has(key)) found.set(key, { family: choice.family, name, value, unit, uses: 0, isGuess: true });
+        if (!found.has(key)) found.set(key, { family: choice.family, name, value, unit, uses: 0 });
       }
     }
+    // Each part counts only between choices that tie on those before it, and less is better.
+    const wanted = words.length || at < 0 ? words : ["speed"];
     const rank = (choice) => {
-      const own = wordsIn(label({ family: choice.family, name: choice.name }));
-      const isExact = words.length > 0 && own.filter((word) => !isNumber(word)).join() === words.join();
-      return [!isExact, Boolean(choice.isGuess), typed.length > 0 && !choice.uses, choice.family !== this.sign?.family, !choice.name, -choice.uses, own.length];
+      const own = wordsIn(label({ family: choice.family, name: choice.name })).filter((word) => !isNumber(word));
+      const isTyped = wanted.length > 0;
+      return [
+        isTyped && !choice.name,
+        isTyped && own.join() !== wanted.join(),
+        isTyped && !own[0]?.startsWith(wanted[0]),
+        !hasWords(own, wanted),
+        isTyped && !choice.uses,
+        isTyped && own.length,
+        choice.family !== this.sign?.family,
+        -choice.uses,
+        !choice.name,
+      ];
     };
     const ranked = [...found.values()].map((choice) => [rank(choice), choice]);
     const before = ([one, first], [other, second]) =>
@@ -85,7 +97,7 @@ const picker = {
     const option = (choice, place) => {
       const src = choice.picture ?? choice.best?.picture;
       const kind = choice.isNew ? "a new name" : choice.name ? choice.family : "no name";
-      const element = make("div", { id: `choice-${place}`, role: "option" }, src ? make("img", { src, alt: "", loading: "lazy" }) : make("i"), label(choice), make("small", {}, kind));
+      const element = make("div", { id: `choice-${place}`, role: "option" }, src ? make("img", { src, alt: "", loading: "lazy" }) : make("i", {}, choice.value && `${choice.value}`), label(choice), make("small", {}, kind));
       element.onclick = () => this.take(place);
       return element;
     };

@@ -55,7 +55,7 @@ function settle(verb, fields, hoped, those = targets()) {
   if (!those.length) return;
   const now = chosen();
   act(`${verb}: ${described(those)}`, fields, those, hoped);
-  const next = now && !hooks.isDue(now) && following(now, 1)[0];
+  const next = now && !hooks.isDue(now) && (following(now, 1)[0] ?? shown[shown.indexOf(now) + 1]);
   if (!shown.some(hooks.isDue)) toast(shown.length < signs.size ? "All of these are decided." : "Every sign is decided.");
   choose(next || now);
 }
@@ -82,7 +82,10 @@ const mode = {
     $("mode").firstChild.textContent = question;
     $("mode").hidden = false;
     $("pad").hidden = !accepts.box;
-    if (accepts.box) frame.player.pause(), frame.outline(null);
+    if (accepts.box) {
+      frame.player.pause();
+      frame.outline(null);
+    }
     if (accepts.place) {
       $("map").classList.add("aiming");
       chart.map.on("click", this.onMapClick);
