@@ -12,7 +12,7 @@ import math
 import resource
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +21,8 @@ import numpy as np
 
 from samples.mounted import MountedDrive, mounted_drive
 from samples.simulation import simulated_survey
-from samples.town import KINDS, Post, Street, random_street, surveyed
+from samples.town import Post, Street, random_street, surveyed
+from samples.world import FAMILY_OF, RoadSign
 from tsdetect.geo.route import Position
 from tsdetect.reports.exports import numbered_rows, write_sign_list
 from tsdetect.survey.changes import Known, find_changes
@@ -89,23 +90,22 @@ def altered(signs: list, seed: int) -> tuple[list, list, dict[int, str]]:
     return before, [index for index in truth if truth[index] != "missing"], truth
 
 
-def other_kind(sign, signs) -> dict[str, str]:
+def replaced(sign: Post | RoadSign, signs: list) -> Post | RoadSign:
+    """By a sign unlike its neighbours."""
     near = {one.name for one in signs if abs(one.along - sign.along) < 70}
-    family, name = next(kind for kind in (*KINDS, ("danger", "warning--x")) if kind[1] not in near)
-    return {"family": family, "name": name}
+    other = next(one for one in FAMILY_OF if one.rpartition("--")[0] not in near)
+    if isinstance(sign, RoadSign):
+        return replace(sign, drawing=other)
+    return sign._replace(family=FAMILY_OF[other], name=other.rpartition("--")[0])
 
 
-def revisits(seeds: range, noise: float, is_simulated: bool) -> Iterator[tuple[str, str]]:
-    """For each sign, what became of it and what was reported."""
+def revisits(seeds: range, noise: float, is_simulated: bool) -> Iterator[tuple[Counter, Counter]]:
+    """For each pole, what became of its signs and what was reported."""
     for seed in seeds:
         road = mounted_drive(seed) if is_simulated else random_street(seed)
         signs = road.signs if isinstance(road, MountedDrive) else road.posts
         before, after, truth = altered(signs, seed)
-        change = replace if is_simulated else Post._replace
-        later = [
-            change(signs[n], **other_kind(signs[n], signs)) if truth[n] == "changed" else signs[n]
-            for n in after
-        ]
+        later = [replaced(signs[n], signs) if truth[n] == "changed" else signs[n] for n in after]
         old, new = (
             simulated_survey(replace(road, signs=some), day, noise, day)
             if is_simulated
@@ -114,27 +114,29 @@ def revisits(seeds: range, noise: float, is_simulated: bool) -> Iterator[tuple[s
             for day, some in enumerate(([signs[n] for n in before], later))
         )
         known, coverage = [Known(row.sign, row) for row in rows_of(old)], Coverage([new])
+        poles = defaultdict(lambda: ([], []))
         for one in find_changes(known, rows_of(new), lambda k, c=coverage: c.shows(k.sign)):
-            was = one.old and before[one.old.sign.track - 1]
-            index = after[one.new.sign.track - 1] if one.new else was
-            # A sign that went, with another put on its pole, is rightly called changed.
-            is_swap = one.kind == "changed" and signs[was].along == signs[index].along
-            yield "changed" if is_swap and was != index else truth[index], one.kind
+            index = after[one.new.sign.track - 1] if one.new else before[one.old.sign.track - 1]
+            poles[signs[index].along, signs[index].side][1].append(one.kind)
+        for index, kind in truth.items():
+            poles[signs[index].along, signs[index].side][0].append(kind)
+        for real, told in poles.values():
+            # One sign taken off a pole and another put on it is a change, or no change if alike.
+            if sorted(real) == ["missing", "new"] and len(told) == 1:
+                real = told
+            yield Counter(real), Counter(told)
 
 
 def changes(seeds: range) -> None:
-    print("roads      GPS  changes  found  signs  false  mistakes (truth, reported)")
+    print("roads      GPS  changes  found  reported  false")
     for name, some in (("simulated", seeds[: len(seeds) // 10]), ("streets", seeds)):
         for noise in (0.0, 3.0):
-            counts = Counter(revisits(some, noise, name == "simulated"))
-            real = sum(count for (truth, _), count in counts.items() if truth != "same")
-            found = sum(count for (a, b), count in counts.items() if a == b != "same")
-            wrong = {pair: count for pair, count in counts.items() if pair[0] != pair[1]}
-            false = sum(n for (_, told), n in wrong.items() if told not in ("same", "not-passed"))
-            print(
-                f"{name:9} {noise:2.0f} m {real:8} {found:6} {counts.total():6}"
-                f" {false / counts.total():6.2%}  {wrong}"
-            )
+            real = found = told = 0
+            for truth, report in revisits(some, noise, name == "simulated"):
+                del truth["same"], report["same"], report["not-passed"]
+                real, told = real + truth.total(), told + report.total()
+                found += (truth & report).total()
+            print(f"{name:9} {noise:2.0f} m {real:8} {found:6} {told:9} {told - found:6}")
 
 
 def filmed(survey: Survey, random: np.random.Generator, crop: bytes) -> Survey:

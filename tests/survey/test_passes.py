@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from samples.town import CHEVRON, KINDS, Post, Street, random_street, surveyed
+from tsdetect.survey.footage import SIGHTING
 from tsdetect.survey.merging import sign_rows
 from tsdetect.survey.pairing import _best
 from tsdetect.survey.stored import Survey
@@ -133,3 +134,16 @@ def test_the_best_pairing_is_that_of_trying_them_all(gains):
     chosen = _best(*np.array(pairs, int).reshape(-1, 2).T, values)
     assert is_one_to_one([pairs[index] for index in chosen])
     assert values[chosen].sum() == pytest.approx(best, abs=1e-9)
+
+
+def test_a_stack_of_like_boards_keeps_its_order():
+    street = Street([Post(60, 3, "direction", "information--directions")] * 3)
+    surveys = [surveyed(street, day) for day in range(3)]
+    for survey, pitch in zip(surveys, (0, 0.03, -0.02), strict=True):
+        for sign in survey.signs:
+            sign.latitude, sign.longitude = survey.signs[0].latitude, survey.signs[0].longitude
+            sign.facing, top = 240.0, 0.2 + pitch + 0.05 * sign.track
+            seen = np.array([(sign.track, 0, (0.7, top, 0.8, top + 0.05))], SIGHTING)
+            survey.footage.sightings += seen.tobytes()
+    surveys[1].signs.reverse()
+    assert tracks(rows_of(*surveys)) == [[1] * 3, [2] * 3, [3] * 3]

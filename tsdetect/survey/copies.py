@@ -157,8 +157,8 @@ def _overlaps(shots: Sequence[_Shot]) -> Iterator[tuple[_Shot, _Shot, float, boo
         alike, times = np.zeros((2, len(probes)))
         # Most of a large survey was recorded at other times, and need not be looked at.
         is_apart = np.abs(clocks - clocks[index]) > slack + slack[index]
-        meanwhile = is_image | ~is_apart[owners]
-        alike[meanwhile], times[meanwhile] = _best_frames(shot, probes[meanwhile])
+        if (meanwhile := (owners != index) & (is_image | ~is_apart[owners])).any():
+            alike[meanwhile], times[meanwhile] = _best_frames(shot, probes[meanwhile])
         shifts = times - frames["time"]
         as_large = shot.survey.stills & (frames["pixels"] == shot.pixels)
         found = unclaimed & (owners > index) & (alike > np.where(as_large, SAME_PICTURE, SAME_VIEW))

@@ -6,7 +6,7 @@ stretch of road share, because two passes have two GPS errors. A pair gains
     log(1 / (2 pi v STRAYS)) - d^2 / 2v - penalties
 
 where d is their distance and v its variance on each axis: the log odds that they are one sign.
-Each sign's drift is estimated from the pairs *around* it, as a Gaussian process, which leaves a
+Each sign's drift is estimated from the pairs *around* it, as a Student-t process, which leaves a
 smaller v. The best one-to-one pairing then gives the next estimate.
 """
 
@@ -26,6 +26,7 @@ DRIFT, DRIFT_LENGTH = 4.0, 300.0  # metres an axis between two passes; of road o
 REACH = 50.0  # metres within which pairs are tried
 STRAYS = 1e-5  # look-alikes to the square metre that one pass saw and the other did not
 NEIGHBOURS, ROUNDS = 6, 3
+TRUST, LEAST_SCALE = 4, 0.5  # degrees of freedom in the assumed errors; how far stated ones shrink
 LEAST_SIGMA = 0.3  # metres
 FACING_SIGMA, MOST_TURN = 25.0, 80.0  # degrees
 UNNAMED, OTHER_SIDE = 1.0, 2.0  # penalties
@@ -38,6 +39,7 @@ SPOT = np.dtype(
     [
         ("at", float, 3),
         *((key, float) for key in ("variance", "facing", "travel", "side", "across", "value")),
+        ("height", float),
         *((key, np.int64) for key in ("family", "name")),
     ]
 )
@@ -109,10 +111,12 @@ def pair(seen: np.ndarray, known: np.ndarray, penalty: Penalty) -> tuple[np.ndar
 
     def gains(basis: np.ndarray) -> np.ndarray:
         """With the drift that the pairs `basis` show."""
-        drift, doubt = np.zeros((len(seen), 3)), np.full(len(seen), DRIFT**2)
+        variance, left = own + DRIFT**2, apart
         if len(basis):
-            drift, doubt = _drifts(seen["at"], new[basis], apart[basis], own[basis])
-        variance, squared = own + doubt[new], np.sum((apart - drift[new]) ** 2, axis=1)
+            found = _drifts(seen["at"], new[basis], apart[basis], own[basis])
+            drift, doubt, scale = (one[new] for one in found)
+            variance, left = own * scale.clip(LEAST_SCALE) + doubt * scale, apart - drift
+        squared = np.sum(left**2, axis=1)
         return -np.log(math.tau * variance * STRAYS) - squared / (2 * variance) - costs
 
     # Look-alikes in a row would bear out each other's wrong pairing, so they have no say at first.
@@ -149,14 +153,17 @@ def _best(rows: np.ndarray, columns: np.ndarray, gains: np.ndarray) -> np.ndarra
 
 def _drifts(
     at: np.ndarray, paired: np.ndarray, apart: np.ndarray, variances: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The drift at each place and its variance, from the nearest pairs other than its own."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The drift at each place and its variance, from the nearest pairs other than its own; and
+    how much more those pairs scatter than was assumed."""
     count = min(NEIGHBOURS + 1, len(paired))
     distances, nearest = KDTree(at[paired]).query(at, range(1, count + 1))
     places, is_own = at[paired][nearest], paired[nearest] == np.arange(len(at))[:, None]
     between = np.linalg.norm(places[:, :, None] - places[:, None], axis=3)
     noise = np.where(is_own, 1e12, variances[nearest])[:, :, None] * np.eye(count)
     among, towards = (DRIFT**2 * np.exp(-one / DRIFT_LENGTH) for one in (between, distances))
-    weights = np.linalg.solve(among + noise, towards[:, :, None])
-    drift = np.sum(weights * apart[nearest], axis=1)
-    return drift, DRIFT**2 - np.sum(weights[:, :, 0] * towards, axis=1)
+    solved = np.linalg.solve(among + noise, np.dstack([towards, apart[nearest]]))
+    drift = np.sum(solved[:, :, :1] * apart[nearest], axis=1)
+    surprise = np.sum(solved[:, :, 1:] * apart[nearest], axis=(1, 2))
+    scale = (TRUST + surprise) / (TRUST + 2 * np.sum(~is_own, axis=1))
+    return drift, DRIFT**2 - np.sum(solved[:, :, 0] * towards, axis=1), scale

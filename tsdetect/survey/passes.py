@@ -7,14 +7,18 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 lazy from scipy.spatial import KDTree
 
+from tsdetect.survey.footage import SIGHTING
 from tsdetect.survey.pairing import REACH, SPOT, kind_penalty, pair, spots_of, stance_penalty
-from tsdetect.survey.rows import SAME_PASS, Part, Row, joined
+from tsdetect.survey.rows import SAME_PASS, Part, Row, joined, numbered_signs
+
+OTHER_HEIGHT = 0.15  # penalty for one sign height, and at most 1: mounts and hills differ too
 
 
 def merge_passes(rows: Sequence[Row]) -> list[Row]:
     """Each pass in turn is paired with the signs known so far, so time grows with the footage."""
     placed = [row for row in rows if row.sign.accuracy_m and row.sign.facing is not None]
     spots = spots_of([row.sign for row in placed])
+    spots["height"] = _heights(placed)
     known, groups = np.zeros(len(placed), SPOT), list[list[Row]]()
     for lap in _laps(placed, spots):
         seen, centre = spots[lap], spots["at"][lap[0]]
@@ -46,6 +50,8 @@ def _again(
     def penalty(new: np.ndarray, old: np.ndarray) -> np.ndarray:
         both = seen[new], known[near[old]]
         costs = kind_penalty(*both) + stance_penalty(*both)
+        higher = np.nan_to_num(both[0]["height"] - both[1]["height"])
+        costs += np.minimum(OTHER_HEIGHT * higher**2, 1)
         for index in np.flatnonzero(np.isfinite(costs)):
             if _of_one_pass(rows[new[index]], groups[near[old[index]]][-1]):
                 costs[index] = np.inf
@@ -65,6 +71,20 @@ def _refined(known: np.ndarray, seen: np.ndarray) -> np.ndarray:
     better["name"] = np.where(known["name"], known["name"], seen["name"])
     better["value"] = np.fmax(known["value"], seen["value"])
     return better
+
+
+def _heights(rows: Sequence[Row]) -> list[float]:
+    """Below the middle of the picture, in sign heights: this keeps a stack of boards in order."""
+    heights: dict[int, float] = {}
+    for survey in {id(row.survey): row.survey for row in rows}.values():
+        seen = np.frombuffer(survey.footage.sightings, SIGHTING)
+        numbers, owners = np.unique_inverse(seen["sign"])
+        top, bottom = seen["box"][:, 1], seen["box"][:, 3]
+        below, tall = (np.bincount(owners, one) for one in ((top + bottom - 1) / 2, bottom - top))
+        signs = numbered_signs(survey)
+        for number, height in zip(numbers.tolist(), below / tall.clip(1e-6), strict=True):
+            heights[id(signs.get(number))] = height
+    return [heights.get(id(row.parts[0].sign), math.nan) for row in rows]
 
 
 def _laps(rows: Sequence[Row], spots: np.ndarray) -> Iterator[np.ndarray]:
