@@ -119,3 +119,10 @@ def test_a_combined_list_of_the_first_release_opens():
     assert len(load_results(Path("runs")).rows) == 4 and contents("runs") == before
     assert rewrite_exports(Path("runs")) == [] and ids() == known
     assert all(row["camera_latitude"] == row["latitude"] != "" for row in signs())
+
+
+def test_a_damaged_neighbour_does_not_fail_a_run(capsys):
+    run(film("a.mp4", road(frames=20)))
+    Path("runs/a/survey.msgpack").write_text("no")
+    assert run(film("b.mp4", road(1, 20))) == 0 and len(signs("runs/b")) == 1
+    assert "survey.msgpack cannot be read" in capsys.readouterr().err

@@ -8,6 +8,7 @@ from rich.progress import Progress
 
 from tsdetect.cli.options import console, printable, progress, say, warm_up
 from tsdetect.detector import Detector
+from tsdetect.errors import TsdetectError
 from tsdetect.geo.sources import read_track
 from tsdetect.reports.exports import listed_rows
 from tsdetect.runs.batch import claimed
@@ -75,7 +76,13 @@ def run_sources(
     run = Run(paths, outcomes, list(errors), options.private, is_single=not combined)
     errors += [error for outcome in outcomes for error in outcome.record.errors]
     surveys = {outcome.folder: outcome.survey for outcome in outcomes if outcome.survey}
-    listing = write_combined(out, run) if surveys or combined else None
+    try:
+        listing = write_combined(out, run) if surveys or combined else None
+    except TsdetectError as error:
+        if combined:
+            raise
+        listing = None  # The one source that was asked for has its results.
+        _tell([f"the list of all the signs in {out} was not renewed. {error}"])
     _tell(listing.notes if listing else [])
     if surveys and not quiet:
         whole = listing if combined else None
