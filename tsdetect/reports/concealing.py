@@ -28,8 +28,10 @@ def conceal(image: np.ndarray, signs: Iterable[tuple[str, Box]], cells: int = CE
     """A blurred copy of `image` in which each sign, given by family and box, is left as it was."""
     height, width = image.shape[:2]
     grid = [max(round(cells * side / max(width, height)), 1) for side in (width, height)]
-    means = cv2.GaussianBlur(cv2.resize(image, grid, interpolation=cv2.INTER_AREA), (3, 3), 0.7)
-    blurred = cv2.resize(means, (width, height), interpolation=cv2.INTER_CUBIC)
+    fine = [12 * side for side in grid]  # Going by way of this size is several times quicker.
+    means = cv2.resize(cv2.resize(image, fine), grid, interpolation=cv2.INTER_AREA)
+    smooth = cv2.resize(cv2.GaussianBlur(means, (3, 3), 0.7), fine, interpolation=cv2.INTER_CUBIC)
+    blurred = cv2.resize(smooth, (width, height))
     sharp = np.zeros((height, width), np.uint8)
     for family, box in signs:
         outline = box[:2] + OUTLINES.get(family, _BOX) * np.subtract(box[2:], box[:2]) - 0.5

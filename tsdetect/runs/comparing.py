@@ -54,11 +54,13 @@ def compare_surveys(old: Path, new: Path, out: Path) -> tuple[Counter[Kind], lis
     is_private = later.private or bool(earlier and earlier.private)
     shown_rows = [_row(n, one, old, out, is_private) for n, one in enumerate(changes, 1)]
     records = [_record(row, one, old) for row, one in zip(shown_rows, changes, strict=True)]
+    title = f"from {shown(old.resolve().name)} to {shown(new.resolve().name)}"
     page = sign_page(
         out,
-        f"{later.title} against {shown(old.resolve().name)}",
+        title,
         shown_rows,
         later.surveys,
+        heading=f"Changes {title}",
         tags={record["id"]: record["change"] for record in records},
         remarks={n: _remark(one.old) for n, one in enumerate(changes, 1) if one.kind == "changed"},
     )

@@ -135,6 +135,6 @@ def _mean(places: Sequence[complex], variances: Sequence[float]) -> tuple[comple
     weights = [1 / (variance + bias) for variance in variances]
     stated, whole = 1 / total, 1 / sum(weights)
     shared = min(*variances, SHARED_SIGMA**2) * others / len(places)
-    student = 2 * others * (10 ** (1 / others) - 1)
+    student = 2 * len(places) * (10 ** (1 / len(places)) - 1)
     radius = math.sqrt(SIGMAS**2 * (stated + shared) + student * max(whole - stated, 0.0))
     return math.sumprod(weights, places) * whole, radius
