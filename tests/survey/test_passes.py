@@ -147,3 +147,11 @@ def test_a_stack_of_like_boards_keeps_its_order():
             survey.footage.sightings += seen.tobytes()
     surveys[1].signs.reverse()
     assert tracks(rows_of(*surveys)) == [[1] * 3, [2] * 3, [3] * 3]
+
+
+@pytest.mark.parametrize(("further", "pause", "rows"), [(0, 1, 1), (0, -2, 3), (8, 1, 3)])
+def test_a_sign_that_was_hidden_for_a_while_is_one_row(further, pause, rows):
+    survey = surveyed(Street([Post(60 + further * n, 3, *FIFTY) for n in range(3)]))
+    for n, sign in enumerate(survey.signs):
+        sign.first_time, sign.last_time = n * (3 + pause), n * (3 + pause) + 3
+    assert [row.sign.passes for row in rows_of(survey)] == [1] * rows

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from tsdetect.reports import formats
 from tsdetect.reports.gallery import SourceState, gallery_page
-from tsdetect.reports.osm import with_unit
+from tsdetect.reports.osm import country_of, with_unit
+from tsdetect.survey.countries import localised
 from tsdetect.survey.decisions import apply_decisions
 from tsdetect.survey.identity import Ids, load_ids, number, save_ids
 from tsdetect.survey.merging import sign_rows
@@ -45,7 +46,7 @@ def numbered_rows(out: Path, surveys: Mapping[Path, Survey]) -> tuple[list[Row],
     rows, ids = sign_rows(surveys), load_ids(out)
     number(rows, surveys, ids)
     for row in rows:
-        row.sign = with_unit(row.sign)
+        row.sign = with_unit(localised(row.sign, country_of(row.sign)))
     return rows, ids
 
 

@@ -103,7 +103,7 @@ def _meaning(sign: Sign) -> Meaning | None:
     return meanings().get(without_number(name)[0]) if sign.in_force else None
 
 
-def _country(sign: Sign) -> str | None:
+def country_of(sign: Sign) -> str | None:
     if sign.latitude is None or sign.longitude is None:
         return None
     return country(sign.latitude, sign.longitude)
@@ -115,12 +115,12 @@ def _measure(sign: Sign) -> str:
         return ""
     if sign.unit == "ft":
         return "{}'{}\"".format(*divmod(round(12 * sign.value), 12))
-    is_short_ton = sign.unit == "t" and _country(sign) == "US"
+    is_short_ton = sign.unit == "t" and country_of(sign) == "US"
     return f"{sign.value:g}" + (" mph" if sign.unit == "mph" else " st" if is_short_ton else "")
 
 
 def _national_code(sign: Sign) -> str | None:
-    meaning, where = _meaning(sign), _country(sign)
+    meaning, where = _meaning(sign), country_of(sign)
     if not (meaning and where and (code := meaning.codes.get(where))):
         return None
     if number := _measure(sign).partition(" ")[0]:

@@ -76,5 +76,5 @@ class RunOptions:
         outputs |= {self.labels.value} if self.labels else set()
         of = RunOptions() if stills else self
         span = of.start, of.end, of.every, of.time_lapse
-        extras = frozenset(outputs), of.gpx is not None, self.only, __version__, self.private
-        return Work(recording, of.stream, detector, *span, *extras)
+        extras = frozenset(outputs), of.gpx is not None, self.only, __version__
+        return Work(recording, of.stream, detector, *span, *extras, private=self.private)

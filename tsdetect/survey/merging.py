@@ -11,7 +11,7 @@ import numpy as np
 lazy from scipy.cluster.hierarchy import DisjointSet
 
 from tsdetect.survey.copies import ANOTHER_DRIVE, Copies, agree, find_copies, name_pattern
-from tsdetect.survey.passes import merge_passes
+from tsdetect.survey.passes import mend_tracks, merge_passes
 from tsdetect.survey.rows import Part, Row, best_placed, numbered_signs, pooled
 from tsdetect.survey.stored import Survey
 from tsdetect.tracking.motion import GATE, Motion, best_pairs, measure
@@ -47,7 +47,7 @@ def sign_rows(surveys: Mapping[Path, Survey]) -> list[Row]:
             groups[same[key]].append(single)
         repeats = {one for one, _ in copies.same}
         rows = [_of_one_pass(group, copies.excerpts, repeats) for group in groups.values()]
-    rows = merge_passes(rows)
+    rows = merge_passes(mend_tracks(rows))
     if len(clips) > 1 or not all(row.id for row in rows):
         for number, row in enumerate(rows, 1):
             row.id = number

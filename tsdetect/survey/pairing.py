@@ -47,7 +47,7 @@ SPOT = np.dtype(
 type Penalty = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def in_space(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+def in_space(latitude: np.ndarray | float, longitude: np.ndarray | float) -> np.ndarray:
     north, east = np.radians(latitude), np.radians(longitude)
     ball = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
     return math.degrees(METRES_PER_DEGREE) * np.stack(ball, axis=-1)

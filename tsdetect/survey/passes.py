@@ -8,15 +8,24 @@ import numpy as np
 lazy from scipy.spatial import KDTree
 
 from tsdetect.survey.footage import SIGHTING
-from tsdetect.survey.pairing import REACH, SPOT, kind_penalty, pair, spots_of, stance_penalty
-from tsdetect.survey.rows import SAME_PASS, Part, Row, joined, numbered_signs
+from tsdetect.survey.pairing import (
+    OTHER_SIDE,
+    REACH,
+    SPOT,
+    kind_penalty,
+    pair,
+    spots_of,
+    stance_penalty,
+)
+from tsdetect.survey.rows import SAME_PASS, Part, Row, best_placed, joined, numbered_signs, pooled
 
+SAME_POLE = 4.0  # metres; like signs in a row stand further apart
 OTHER_HEIGHT = 0.15  # penalty for one sign height, and at most 1: mounts and hills differ too
 
 
 def merge_passes(rows: Sequence[Row]) -> list[Row]:
     """Each pass in turn is paired with the signs known so far, so time grows with the footage."""
-    placed = [row for row in rows if row.sign.accuracy_m and row.sign.facing is not None]
+    placed = [row for row in rows if _is_placed(row)]
     spots = spots_of([row.sign for row in placed])
     spots["height"] = _heights(placed)
     known, groups = np.zeros(len(placed), SPOT), list[list[Row]]()
@@ -36,6 +45,43 @@ def merge_passes(rows: Sequence[Row]) -> list[Row]:
     merged = {row: None for group in groups for row in group[1:]}
     merged_into = {group[0]: joined(group) for group in groups}
     return [merged_into.get(row, row) for row in rows if row not in merged]
+
+
+def mend_tracks(rows: Sequence[Row]) -> list[Row]:
+    """One row for a sign that was hidden for longer than its track lasts."""
+    of_video = defaultdict(list)
+    for row in rows:
+        if len(row.parts) == 1 and not row.survey.stills and _is_placed(row):
+            of_video[id(row.survey)].append(row)
+    groups: dict[Row, list[Row]] = {}
+    for own in of_video.values():
+        spots = spots_of([row.sign for row in own])
+        first, last = np.array([_span(row.parts[0]) for row in own]).T
+        near = KDTree(spots["at"]).query_pairs(SAME_POLE, output_type="ndarray")
+        before, after = np.concatenate([near, near[:, ::-1]]).T
+        pause, both = first[after] - last[before], (spots[before], spots[after])
+        apart = np.sum((both[0]["at"] - both[1]["at"]) ** 2, axis=1)
+        apart /= both[0]["variance"] + both[1]["variance"]
+        fits = (pause > 0) & (pause <= SAME_PASS) & (apart < 9)
+        fits &= kind_penalty(*both) + stance_penalty(*both) < OTHER_SIDE
+        # The shortest pauses first, so that each piece is followed by the next.
+        for index in np.flatnonzero(fits)[np.argsort(pause[fits])]:
+            early, late = own[before[index]], own[after[index]]
+            head, tail = groups.get(early, [early]), groups.get(late, [late])
+            if head[-1] is early and tail[0] is late:
+                groups |= dict.fromkeys(head + tail, head + tail)
+    pieces = (groups.get(row, [row]) for row in rows)
+    return [
+        pooled(group, group, best_placed([one.sign for one in group]), group[-1].sign)
+        if len(group) > 1
+        else row
+        for row, group in zip(rows, pieces, strict=True)
+        if group[0] is row
+    ]
+
+
+def _is_placed(row: Row) -> bool:
+    return bool(row.sign.accuracy_m) and row.sign.facing is not None
 
 
 def _again(
@@ -101,9 +147,9 @@ def _laps(rows: Sequence[Row], spots: np.ndarray) -> Iterator[np.ndarray]:
         latest = np.full(len(indices), -1)
         np.maximum.at(latest, after[is_return], before[is_return])
         cuts = [0]
-        for index in np.flatnonzero(latest >= 0):
+        for index in np.flatnonzero(latest >= 0).tolist():
             if latest[index] >= cuts[-1]:
-                cuts.append(int(index))
+                cuts.append(index)
         yield from np.split(in_turn, cuts[1:])
 
 

@@ -4,6 +4,7 @@ import cmath
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import mul
 from pathlib import Path
 from statistics import mode
 from typing import NamedTuple
@@ -129,7 +130,7 @@ def _mean(places: Sequence[complex], variances: Sequence[float]) -> tuple[comple
     """
     weights, others = [1 / variance for variance in variances], len(places) - 1
     total = sum(weights)
-    mean = math.sumprod(weights, places) / total
+    mean = sum(map(mul, weights, places, strict=True)) / total
     surprise = math.sumprod(weights, [abs(place - mean) ** 2 / 2 for place in places])
     bias = max(surprise - others, 0.0) / (total - math.sumprod(weights, weights) / total)
     weights = [1 / (variance + bias) for variance in variances]
@@ -137,4 +138,4 @@ def _mean(places: Sequence[complex], variances: Sequence[float]) -> tuple[comple
     shared = min(*variances, SHARED_SIGMA**2) * others / len(places)
     student = 2 * len(places) * (10 ** (1 / len(places)) - 1)
     radius = math.sqrt(SIGMAS**2 * (stated + shared) + student * max(whole - stated, 0.0))
-    return math.sumprod(weights, places) * whole, radius
+    return sum(map(mul, weights, places, strict=True)) * whole, radius
