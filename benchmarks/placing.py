@@ -124,13 +124,12 @@ def kitti(data: Path, names: tuple[str, ...]) -> None:
     print("all", summary(every))
 
 
-def clip(data: Path) -> None:
+def clip_errors(data: Path) -> list[tuple[float, float]]:
     folder, meter = data / "positions" / "kitti" / "00", FlowMeter()
     with av.open(str(folder / "first-200-frames.mp4")) as video:
         flow = [meter.add(f.to_ndarray(format="bgr24"), f.time) for f in video.decode(video=0)]
     steps = np.array([step for step in flow if step is not None], STEP)
-    for error, accuracy in kitti_errors(folder, steps, PictureTurns, len(flow)):
-        print(f"error {error:.2f} m, accuracy_m {accuracy:.2f}")
+    return kitti_errors(folder, steps, PictureTurns, len(flow))
 
 
 def apart(one: tuple[float, ...], other: tuple[float, ...]) -> float:
@@ -260,7 +259,8 @@ def main() -> None:
         case "kitti":
             kitti(given.data, TUNING if given.tuning else REPORTING)
         case "clip":
-            clip(given.data)
+            for error, accuracy in clip_errors(given.data):
+                print(f"error {error:.2f} m, accuracy_m {accuracy:.2f}")
         case "simulated":
             made_up(seeds, observed)
         case "rendered":

@@ -95,6 +95,8 @@ class Route:
 
     def metres(self, times: np.ndarray) -> np.ndarray:
         """North + i east from the first fix, so that angles are bearings; NaN where unknown."""
+        if not len(self):
+            return np.full(len(times), np.nan)
         known = np.concatenate([[False], self._joined, [False]])[np.searchsorted(self.times, times)]
         return np.where(known, np.interp(times, self.times, self._plane), np.nan)
 

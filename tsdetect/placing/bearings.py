@@ -7,6 +7,7 @@ those leave the distance open, the usual size of the sign's family settles it.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -95,6 +96,7 @@ class SignFitter:
         self._edges = np.array([left, right, x, x]), np.array([y, y, top, bottom])
         self._wides, self._talls = right - left, bottom - top
         self._state: np.ndarray | None = None
+        self._sights = lru_cache(1)(lambda camera: camera.sights(*self._edges))
         self._trust = np.ones((len(tracks), 3 * VIEWS + 1))
 
     @property
@@ -104,7 +106,7 @@ class SignFitter:
     def views(self, camera: Camera, path: Path) -> Views:
         times, turns = self.times, path.turns
         places, headings = path.at(times)
-        bearings, rises = camera.sights(*self._edges)
+        bearings, rises = self._sights(camera)
         across = turned(bearings[1] - bearings[0])
         bearing, wides = bearings[0] + across / 2, np.abs(across) + 1e-6
         talls = np.abs(rises[2] - rises[3]) + 1e-6

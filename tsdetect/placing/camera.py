@@ -14,7 +14,7 @@ import numpy as np
 
 class Camera(NamedTuple):
     log_focal: float = math.log(0.55)
-    bulge: float = 0.3
+    bulge: float = 0.45
     yaw: float = 0.0  # radians to the right of straight ahead
     pitch: float = 0.0  # up
     lever: float = 1.0  # metres ahead of the rear axle, so that it swings out in a turn

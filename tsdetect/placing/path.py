@@ -6,7 +6,6 @@ error, north and east. Every equation ties two neighbouring ticks, so the normal
 How noisy the receiver and the picture are is not told: each guess is weighed by its evidence.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -22,7 +21,7 @@ TICK = 0.25  # seconds
 NORTH, EAST, SPEED, DRIFT, WANDER_NORTH, WANDER_EAST = range(UNKNOWNS := 6)
 # Standard deviations. Those of changes are over one second, and grow with its root.
 SKID = 0.03  # metres
-ACCELERATION = 0.8  # metres a second
+ACCELERATION, SURGE = 0.4, 1.2  # metres a second; a factor on the acceleration found so far
 BLIND_DRIFT = 0.15  # radians, where the picture could not be followed
 CREEP = 0.05  # metres a second, while the picture stands
 WANDER_TIME = 30.0  # seconds in which a receiver forgets its error
@@ -39,7 +38,14 @@ class Noise(NamedTuple):
 
 
 FIRST_NOISES = Noise(0.1, 0.3), Noise(0.3, 3.0), Noise(3.0, 1.0), Noise(0.3, 1.0, 12.0)
-SCATTERS, WANDERS, DRIFTS = (0.03, 0.2, 0.7, 2, 4.5), (0.1, 0.5, 1.4, 2.6, 5), (1, 2.5, 6, 16)
+DRIFTS = 1, 2.5, 6, 16
+# A short track cannot tell every mix of scatter and wander apart, and one of them usually rules.
+LEVELS = 0.4, 0.8, 1.4, 2.2, 3.0, 4.0, 5.5, 8.0
+RECEIVERS = [
+    *((0.03, 0.1), (0.15, 0.1), (1.0, 4.0), (0.5, 2.0), (3.0, 10.0)),
+    *((level, 0.1) for level in LEVELS),
+    *((0.1, level) for level in LEVELS),
+]
 
 
 class Path(NamedTuple):
@@ -66,9 +72,7 @@ class PathFitter:
     ) -> None:
         self.noise = Noise()
         self._times = times[0] + TICK * np.arange(math.ceil((times[-1] - times[0]) / TICK) + 2)
-        kept = np.unique((times - times[0]) // TICK, return_index=True)[1]
-        self._fix_times, self._fixes = times[kept], fixes[kept]
-        self._fix_ticks = ((times[kept] - times[0]) // TICK).astype(int)
+        self._every_fix = times, fixes
         seconds = turns.ended - turns.began
         self._blind = (TICK - np.diff(turns.total(seconds, self._times))).clip(0)
         places = np.interp(self._times, times, fixes)
@@ -90,7 +94,14 @@ class PathFitter:
         self._state[:, DRIFT] = np.interp(self._times, self._times[is_clear], drift)
 
     def settle(self, camera: Camera, turns: Turns, rounds: int) -> Path:
+        times, fixes = self._every_fix
+        self._delay, at = camera.delay, (times - camera.delay - times[0]) / TICK
+        ticks = np.floor(at).clip(0, len(self._times) - 2).astype(int)
+        self._ticks, kept = np.unique(ticks, return_index=True)
+        self._shares, self._fixes = at[kept] - self._ticks, fixes[kept]
         for _ in range(rounds):
+            surge = _smooth(np.abs(np.diff(self._state[:, SPEED])) / TICK, 1.0)
+            self._acceleration = np.hypot(ACCELERATION, SURGE * surge)
             path = self.fit(camera, turns)[0]
             change = path.state - self._state
             self._state += change * min(1 / (np.abs(change[:, DRIFT]).max() + 1e-9), 1)
@@ -105,7 +116,7 @@ class PathFitter:
     def weigh(self, camera: Camera, turns: Turns, noises: Sequence[Noise] = FIRST_NOISES) -> float:
         """Set `noise` to the likely mean of `noises`, and return the log of their evidence."""
         slopes, errors = self._equations(camera, turns)
-        evidence = -np.log([noise.drift for noise in noises])
+        evidence = -2 * np.log([noise.drift for noise in noises])
         for index, noise in enumerate(noises):
             weights = self._weights(turns, noise)
             _, left, factor = _solve(slopes, errors, weights)
@@ -117,8 +128,7 @@ class PathFitter:
 
     def find_noise(self, camera: Camera, turns: Turns) -> None:
         self.weigh(camera, turns, [self.noise._replace(drift=drift) for drift in DRIFTS])
-        receivers = itertools.product(SCATTERS, WANDERS)
-        self.weigh(camera, turns, [Noise(*one, self.noise.drift) for one in receivers])
+        self.weigh(camera, turns, [Noise(*one, self.noise.drift) for one in RECEIVERS])
 
     def doubts(self, camera: Camera, turns: Turns, count: int) -> np.ndarray:
         """Draws of the state's error."""
@@ -144,28 +154,27 @@ class PathFitter:
         slopes[:, 2:6, 0, SPEED:], slopes[:, 2:6, 1, SPEED:] = -np.diag(kept), np.eye(4)
         slopes[:, 6:8, 0, WANDER_NORTH:] = np.eye(2)
         slopes[:, 8, 0, SPEED] = 1
-        ticks = self._fix_ticks
-        share = (self._fix_times - camera.delay - self._times[ticks]) / TICK
-        inside = (self._fix_times - self._times[ticks]) / TICK
-        for axis, (end, weight) in itertools.product(range(2), enumerate((1 - inside, inside))):
-            slopes[ticks, 9 + axis, end, NORTH + axis] = weight
-            slopes[ticks, 9 + axis, end, WANDER_NORTH + axis] = weight
+        ticks, shares = self._ticks, np.column_stack([1 - self._shares, self._shares])
+        for axis in range(2):
+            slopes[ticks, 9 + axis, :, NORTH + axis] = shares
+            slopes[ticks, 9 + axis, :, WANDER_NORTH + axis] = shares
         slopes = slopes.reshape(count, 11, -1)
         errors = np.matvec(slopes, np.hstack([now, then]))
         errors[:, :2] = _parts(skid)
-        errors[ticks, 9:] += _parts((share - inside) * move[ticks] - self._fixes)
+        errors[ticks, 9:] += _parts((self._delay - camera.delay) / TICK * move[ticks] - self._fixes)
         return slopes, errors
 
     def _weights(self, turns: Turns, noise: Noise) -> np.ndarray:
         seen = np.diff(turns.total(turns.variance, self._times)) + 1e-12
         drift = np.sqrt(noise.drift**2 * seen + BLIND_DRIFT**2 * self._blind)
         weights = np.zeros((len(drift), 11))
-        weights[:, :3] = 1 / (np.array([SKID, SKID, ACCELERATION]) * math.sqrt(TICK))
+        weights[:, :2] = 1 / (SKID * math.sqrt(TICK))
+        weights[:, 2] = 1 / (self._acceleration * math.sqrt(TICK))
         weights[:, 3] = 1 / drift
         weights[:, 4:6] = 1 / (noise.wander * math.sqrt(2 * TICK / WANDER_TIME))
         weights[0, 6:8] = 1 / noise.wander
         weights[self._stands, 8] = 1 / CREEP
-        weights[self._fix_ticks, 9:] = 1 / noise.scatter
+        weights[self._ticks, 9:] = 1 / noise.scatter
         return weights
 
 

@@ -20,7 +20,7 @@ from tsdetect.placing.path import SPEED, TICK
 
 type Side = Literal["left", "right", "overhead"]
 
-DRAWS, NUDGE = 48, 0.01
+DRAWS, NUDGE = 40, 0.01
 # Standard deviations of what no fit can see: metres, and a share of the distance.
 LEAST_ERROR, DISTANCE_ERROR = 0.1, 0.02
 CAMERA_HEIGHT = 1.4  # metres
@@ -32,7 +32,7 @@ MOST_BEND = math.radians(25)  # of the road, between a sign's nearest view and i
 # Most signs face along the road; the others face anywhere.
 SKEWS = np.radians(np.arange(-80, 81, 2.0))
 SKEW_ODDS = np.exp(-((SKEWS / 0.15) ** 2) / 2) + 0.02 * np.exp(-((SKEWS / 0.9) ** 2) / 2)
-SHAPE_NOISE, SHAPE_VIEWS = 0.1, 6  # of a box's log aspect, and the views that err independently
+SHAPE_NOISE, SHAPE_VIEWS = 0.1, 10  # of a box's log aspect, and the views that err independently
 
 
 class Site(NamedTuple):

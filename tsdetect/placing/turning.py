@@ -36,8 +36,9 @@ class Turns(NamedTuple):
         """The sum up to each of `times` of `amounts`, each spread over its step."""
         if not len(amounts):
             return np.zeros_like(times)
-        sums = np.cumulative_sum(amounts, include_initial=True).repeat(2)[1:-1]
-        return np.interp(times, np.column_stack([self.began, self.ended]).ravel(), sums)
+        sums = amounts.cumsum().repeat(2)
+        sums[::2] -= amounts
+        return np.interp(times, np.array([self.began, self.ended]).T.ravel(), sums)
 
 
 class PictureTurns:
@@ -66,6 +67,10 @@ class PictureTurns:
         # Where the picture grows most for its flow, the car turns least.
         straightness = np.abs(advance) / flow.mean(1)
         return np.median(ahead[straightness >= np.median(straightness[advance != 0])], axis=0)
+
+    def mirror(self) -> None:
+        """Go on with the mirror image of the camera so far."""
+        self._rotations[:, 1:] *= -1
 
     def settle(self, camera: Camera, travel: np.ndarray, scales: tuple[float, ...]) -> Turns:
         """Fit the rotations, doubting corners that are off by each of `scales` in turn."""
