@@ -5,18 +5,18 @@ python -m benchmarks.papers DATA --part model   # only the rows of the shipped m
 """
 
 import argparse
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from benchmarks.tables import ablation, layout, ngrams
+from benchmarks.tables import ablation, conditions, layout, ngrams
 from benchmarks.tables.study import FAMILY
 from tsdetect.cli.process import claim_process
-from tsdetect.config import load_config
 from tsdetect.datasets.dataset import read_dataset, restrict
 from tsdetect.machine import usable_cores
 from tsdetect.training.context import Context
 
-PARTS = ("table1", "table2", "speed", "ablation", "model", "gtsrb", "gtsdb")
+PARTS = "departures", "conditions", "table1", "table2", "speed", "model", "scenes", "gtsrb"
 
 
 def hog_baseline(paper: layout.Experiment) -> layout.Boxes | None:
@@ -37,28 +37,24 @@ def main() -> None:
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("--part", action="append", choices=PARTS, help="may be repeated")
-    parser.add_argument("--cache", type=Path, default=Path("runs/papers"), help="takes 25 GB")
-    parser.add_argument("--negatives", type=int, help="most training frames with no danger sign")
+    parser.add_argument("--cache", type=Path, default=Path("runs/papers"), help="takes 20 GB")
     parser.add_argument("--model", default="weak")
     parser.add_argument("--threads", type=int, default=usable_cores())
     options = parser.parse_args()
     claim_process()
     context = Context(threads=options.threads, cache=options.cache)
     train, test = (read_dataset(options.data / "gtsdb" / side, True) for side in ("train", "test"))
-    danger = restrict(train, [FAMILY])
-    negatives = [example for example in danger if not example.labels][: options.negatives]
-    taken = [example for example in danger if example.labels or example in negatives]
-    paper = layout.Experiment(
-        load_config("paper"), danger, taken, restrict(test, [FAMILY]), context
-    )
+    frames = conditions.Frames(restrict(train, [FAMILY]), restrict(test, [FAMILY]), context)
+    paper = cache(frames.like_the_papers)
     parts = {
-        "table1": lambda: layout.classification(paper),
-        "table2": lambda: layout.localisation(paper, hog_baseline(paper)),
-        "speed": lambda: layout.speed(paper),
-        "ablation": lambda: ablation.towards_default(paper),
+        "departures": lambda: ablation.departures(frames),
+        "conditions": lambda: conditions.one_at_a_time(frames),
+        "table1": lambda: layout.classification(paper()),
+        "table2": lambda: layout.localisation(paper(), hog_baseline(paper())),
+        "speed": lambda: layout.speed(paper()),
         "model": lambda: ablation.shipped(options.model, test, context),
-        "gtsrb": lambda: ngrams.compare(ngrams.gtsrb(options.data, context)),
-        "gtsdb": lambda: ngrams.compare(ngrams.gtsdb(options.data, context)),
+        "scenes": lambda: ngrams.compare(ngrams.scenes(options.data, context), context),
+        "gtsrb": lambda: ngrams.compare(ngrams.gtsrb(options.data), context),
     }
     for part in options.part or PARTS:
         parts[part]()

@@ -1,26 +1,17 @@
-# The settings of Zadrija, Krapac, Verbeek and Segvic, "Patch-level spatial layout for
-# classification and weakly supervised localization": the last row of its tables 1 and 2.
-# docs/papers.md lists the lines that give each of the other rows.
+# Zadrija, Krapac, Verbeek and Segvic's method with no network and no box, for frames in which signs
+# are ten times smaller than in their paper. docs/papers.md measures each departure from
+# paper-literal.yaml.
 features:
-  patch_sizes: [16, 24, 32, 40]
-  stride: 2  # Pixels of a 16 px patch: an eighth of it.
+  patch_sizes: [16, 22.6, 32, 45.2, 64]
   colour: false
 train:
-  boxes: components
+  boxes: votes
   images:
-    salient_patches: 0
-    words: 1024
-    dimensions: 80
-    samples: 400000
-    em_rounds: 10
-    soft: true
-    normalisation: intra
-    penalty: group
-    folds: 10
-    lambdas: [0.9, 0.8, 0.7, 0.6, 0.5]  # Lower ones keep too many words for pairs of them.
-    patch_score: gradient
+    salient_patches: 5000
+    lambdas: [0.15]
+  close_ups:
+    views: 6
 detect:
   gate: false
   verifier: fisher
-  top_patches: 0
   naming: false

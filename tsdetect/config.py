@@ -60,6 +60,16 @@ class ImageSettings(WordSettings, frozen=True):
     salient_patches: Annotated[int, Meta(ge=0)] = 2500  # Per image; 0 keeps them all.
 
 
+class CloseUpSettings(WordSettings, frozen=True):
+    """A round for the paper's pipeline, whose bags are close-ups of what the first found."""
+
+    words: Annotated[int, Meta(ge=2)] = 512
+    dimensions: Annotated[int, Meta(ge=1, le=128)] = 64
+    lambdas: Annotated[tuple[Annotated[float, Meta(gt=0)], ...], Meta(min_length=1)] = (0.15,)
+    views: Annotated[int, Meta(ge=0, le=64)] = 0  # Of each sign; 0 leaves the round out.
+    side: Annotated[int, Meta(ge=32, le=1024)] = 128
+
+
 class SignSettings(WordSettings, frozen=True):
     """The second round, whose bags are the signs that the first found, and their look-alikes."""
 
@@ -104,8 +114,9 @@ class ClassifierSettings(Section, frozen=True):
 class TrainSettings(Section, frozen=True):
     seed: Annotated[int, Meta(ge=0)] = 0
     validation_share: Annotated[float, Meta(gt=0, le=0.5)] = 0.15
-    boxes: Literal["learnt", "components"] = "learnt"
+    boxes: Literal["learnt", "components", "votes"] = "learnt"
     images: ImageSettings = field(default_factory=ImageSettings)
+    close_ups: CloseUpSettings = field(default_factory=CloseUpSettings)
     signs: SignSettings = field(default_factory=SignSettings)
     classifier: ClassifierSettings = field(default_factory=ClassifierSettings)
 
@@ -116,7 +127,7 @@ class DetectSettings(Section, frozen=True):
     gate: bool = True
     most_patches: Count = 1000
     most_candidates: Count = 40
-    top_patches: Annotated[int, Meta(ge=0)] = 0  # For boxes by components; 0 takes all.
+    top_patches: Annotated[int, Meta(ge=0)] = 0  # For the paper's pipeline; 0 takes all.
     naming: bool = True
     working_height: Annotated[int, Meta(ge=64)] = 1080
 

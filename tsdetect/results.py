@@ -1,7 +1,7 @@
 """What the detector returns for one image."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -91,3 +91,9 @@ def timed(latency_ms: dict[str, float], stage: str) -> Iterator[None]:
         yield
     finally:
         latency_ms[stage] = latency_ms.get(stage, 0.0) + 1e3 * (time.perf_counter() - start)
+
+
+def may_mirror(families: Iterable[str]) -> bool:
+    """Whether training may swap left and right. The standard families are shapes and colours, but
+    a user's may be the mirror image of another, or of a sign in its background."""
+    return set(families) <= set(FAMILIES)

@@ -1,49 +1,76 @@
-"""From the paper's settings to the default ones, on danger signs."""
+"""From the paper's settings to those of `--config paper` and of `weak`, on GTSDB's frames."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from copy import replace
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from msgspec import structs
+import numpy as np
 
-from benchmarks.tables.layout import LOOSE_OVERLAP, Experiment, cpu_ms
+from benchmarks.tables.conditions import Frames
+from benchmarks.tables.layout import LOOSE_OVERLAP, cpu_ms, ranked
 from benchmarks.tables.printing import ap, gain, show
 from benchmarks.tables.study import FAMILY
-from tsdetect.config import VerifierName, override
-from tsdetect.datasets.dataset import Example
+from tsdetect.config import VerifierName, load_config, override
+from tsdetect.datasets.dataset import Example, split
 from tsdetect.detector import Detector
+from tsdetect.evaluation import metrics
 from tsdetect.evaluation.evaluation import measure
+from tsdetect.evaluation.metrics import Outcomes
 from tsdetect.model.model import Model
+from tsdetect.model.paper import Paper
+from tsdetect.stages import boxes
+from tsdetect.stages.appearance import Patches
 from tsdetect.training.context import Context
+from tsdetect.training.discovery.close_ups import TOP_PATCHES
+from tsdetect.training.discovery.first_round import FirstRound
+from tsdetect.training.paper import learn_paper, positive_patches
 
-STEPS = {
-    "The paper's settings": {},
-    "Salient patches and vocabulary, stride 1/4, hard assignment": {
-        "features": {"stride": 4},
-        "train": {
-            "images": {"salient_patches": 2500, "soft": False, "samples": 150_000, "em_rounds": 4}
-        },
-    },
-    "+ colour descriptors": {"features": {"colour": True}},
-}
+MOST_BOXES = 100
 
 
-def towards_default(paper: Experiment) -> None:
+def departures(frames: Frames) -> None:
+    """The last rows are the model that `tsdetect train --config paper` makes."""
+    config, context, test = load_config("paper"), frames.context, frames.test
+    unboxed = [replace(example, signs=()) for example in frames.train]
+    training, _ = split(unboxed, config.train.validation_share, context.rng("split"))
+    first = FirstRound(training, config.features, config.train.images, context)
+
+    def learn(changes: dict) -> tuple[Paper, list[Patches]]:
+        settings = override(config, {"train": changes}).train
+        compute = partial(learn_paper, first, (FAMILY,), settings)
+        paper = context.cached("paper", [first.key, settings], Paper, compute)
+        find = partial(positive_patches, paper.features, paper.appearance, paper.salient_patches)
+        return paper, list(context.map(find, test))
+
+    def outcomes(paper: Paper, images: list[Patches], name: VerifierName) -> list[Outcomes]:
+        top, found = TOP_PATCHES * (name == "none" and not paper.votes), []
+        for patches in images:
+            some = paper.locate(patches, paper.verifiers.patch_scores(name, patches), top)
+            some = some.take(np.argsort(-some.logits)[:MOST_BOXES])
+            some = some.take(np.array(boxes.suppress(some.boxes), int))
+            found.append((some.boxes, some.logits))
+        best = ranked(np.array([logits.max(initial=-99) for _, logits in found]), test)
+        truth = [example.boxes for example in test]
+        return [best, *(metrics.match(found, truth, overlap) for overlap in (0.5, LOOSE_OVERLAP))]
+
     def rows() -> Iterator[list[object]]:
-        config = paper.config
-        for name, changes in STEPS.items():
-            config = override(config, changes)
-            step = replace(paper, config=config)
-            model = step.model()
-            images = step.rank(model, step.test), step.rank_by_layout("fisher", step.test)
-            found = step.locate(model), step.locate(model, "fisher")
-            boxes = [step.match(f, overlap) for overlap in (0.5, LOOSE_OVERLAP) for f in found]
-            time = cpu_ms(step.detector(), step.test)
-            yield [name, len(model.selected), *map(ap, [*images, *boxes]), f"{time:.0f}"]
+        full, patches = learn({})
+        steps = {
+            "Salient patches": learn({"boxes": "components", "close_ups": {"views": 0}}),
+            "+ close-ups": (replace(full, votes=None), patches),
+            "+ votes": (full, patches),
+        }
+        for step, (paper, images) in steps.items():
+            plain = outcomes(paper, images, "none")
+            yield [step, len(paper.appearance.selected), "none", *map(ap, plain), "-"]
+            for name in get_args(VerifierName)[: 3 if paper.votes else 1]:
+                own = outcomes(paper, images, name)
+                yield ["", "", name, *map(ap, own), gain(own[1:2], plain[1:2])]
 
-    measures = [f"{what}, {how}" for what in ("Image AP", "AP50", "AP20") for how in ("G", "SFV")]
-    show("Ablation: boxes by components", ["Step", "Words", *measures, "CPU ms"], rows())
+    header = ["Step", "Words", "Verifier", "Image AP", "AP50", "AP20", "AP50 over `none`"]
+    show("Departures", header, rows())
 
 
 def shipped(name: str | Path, test: Sequence[Example], context: Context) -> None:
@@ -54,7 +81,7 @@ def shipped(name: str | Path, test: Sequence[Example], context: Context) -> None
     def rows() -> Iterator[list[object]]:
         plain = None
         for gate, verifier in choices:
-            settings = structs.replace(model.settings, gate=gate, verifier=verifier, naming=False)
+            settings = replace(model.settings, gate=gate, verifier=verifier, naming=False)
             detector = Detector(model, settings)
             results, _ = measure(detector, test, context.map)
             families = [result.voc for result in results.values() if result.voc]

@@ -1,4 +1,4 @@
-"""Tables 1 and 2 of the spatial layout paper, on the danger signs of GTSDB."""
+"""Tables 1 and 2 of the spatial layout paper, on danger signs."""
 
 import time
 from collections.abc import Sequence
@@ -6,7 +6,6 @@ from copy import replace
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-import cv2
 import numpy as np
 from msgspec import structs
 
@@ -28,7 +27,7 @@ from tsdetect.video.images import read_image
 
 Boxes = list[tuple[np.ndarray, np.ndarray]]  # Per image, boxes and their scores.
 
-TOP = 100
+TOP = 25  # The paper takes 100, of four times as many patches.
 LOOSE_OVERLAP = 0.2
 WIDE_LAMBDAS = (0.8, 0.5, 0.3, 0.2, 0.1, 0.05)
 RAW = {"normalisation": "none", "lambdas": WIDE_LAMBDAS}
@@ -44,10 +43,12 @@ class Experiment:
     train: Sequence[Example]
     test: Sequence[Example]
     context: Context
+    kind: type[Study] = Study
 
     @cached_property
     def study(self) -> Study:
-        return Study(self.unlabelled, self.config.features, self.config.train.images, self.context)
+        images = self.config.train.images
+        return self.kind(self.unlabelled, self.config.features, images, self.context)
 
     def model(self, **changes: object) -> Appearance:
         return self.study.model(structs.replace(self.config.train.images, **changes), self.train)
@@ -120,14 +121,11 @@ def ranked(scores: np.ndarray, examples: Sequence[Example]) -> Outcomes:
     return metrics.rank_images(scores, label_matrix(examples, [FAMILY])[:, 0])
 
 
-def cpu_ms(
-    detector: Detector, examples: Sequence[Example], size: tuple[int, int] | None = None
-) -> float:
+def cpu_ms(detector: Detector, examples: Sequence[Example]) -> float:
     """The median over the first nine images."""
     times = []
     for example in examples[:9]:
         image = read_image(example.path)
-        image = cv2.resize(image, size, interpolation=cv2.INTER_AREA) if size else image
         start = time.thread_time()
         detector.scan(image)
         times.append(time.thread_time() - start)
@@ -234,5 +232,5 @@ def speed(paper: Experiment) -> None:
         rows.append(
             [f"Scoring a patch, {rule}", f"{1e6 * (time.thread_time() - start) / count:.2f} µs"]
         )
-    rows.append(["G + SFV, 720x576", f"{cpu_ms(paper.detector(), paper.test, (720, 576)):.0f} ms"])
+    rows.append(["G + SFV, a picture", f"{cpu_ms(paper.detector(), paper.test):.0f} ms"])
     show("Speed", ["Work", "CPU time"], rows)

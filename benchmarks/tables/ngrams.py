@@ -1,153 +1,90 @@
-"""Visual n-grams against bags of words and Fisher vectors, each tuned on validation images."""
+"""Visual n-grams against a bag of the same words, and beside a Fisher vector."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from copy import replace
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from msgspec import structs
 
 from benchmarks.tables.printing import interval, percent, show
+from benchmarks.tables.scenes import Shape, cut_scenes
 from tsdetect.config import ClassifierSettings, FeatureSettings
-from tsdetect.datasets.dataset import (
-    Example,
-    families_of,
-    label_matrix,
-    read_dataset,
-    restrict,
-    split,
-)
+from tsdetect.datasets.dataset import Example, families_of, label_matrix, read_dataset, restrict
 from tsdetect.evaluation import metrics
-from tsdetect.model.classifier import Bag
 from tsdetect.training.context import Context
 from tsdetect.training.learners.classifier import fit_sampler, learn_encoder
 from tsdetect.training.solvers import svm
 from tsdetect.video.images import find_images, read_image
 
-START: dict[str, Any] = {"words": 128, "spacing": 0.5, "trees": 16, "depth": 3, "pyramid": 2}
-START |= {"fisher_words": 64, "cost": 10.0, "weight": 1.0}
-# A method's fixed settings, then the changes that are tried in turn and kept if they help.
-METHODS: dict[str, tuple[dict[str, Any], list[tuple[str, Any]]]] = {
-    "Bag of words": (
-        {"trees": 1, "depth": 0, "fisher_words": 0},
-        [("words", 512), ("words", 1024), ("pyramid", 1), ("pyramid", 3), ("cost", 1.0)],
-    ),
-    "Fisher vector": (
-        {"trees": 0},
-        [("fisher_words", 32), ("fisher_words", 128), ("fisher_words", 256), ("cost", 1.0)],
-    ),
-    "N-grams": (
-        {"fisher_words": 0},
-        [
-            *(("words", 32), ("words", 512), ("depth", 2), ("depth", 1), ("trees", 8)),
-            *(("pyramid", 1), ("pyramid", 3), ("cost", 1.0), ("spacing", 0.25)),
-        ],
-    ),
-}
+CODEBOOKS = 64, 256, 1024
 
 
 @dataclass
 class Task:
-    """`tuning` is a training and a validation part of `train`."""
-
     name: str
     base: ClassifierSettings
     train: Sequence[Example]
     test: Sequence[Example]
-    tuning: tuple[Sequence[Example], Sequence[Example]]
     exclusive: bool  # One class an image, so accuracy is the measure; otherwise mean AP.
-    context: Context
-    bags: dict[Example, tuple[float, Bag]] = field(default_factory=dict)
-
-    def margins(
-        self, settings: ClassifierSettings, train: Sequence[Example], test: Sequence[Example]
-    ) -> np.ndarray:
-        def fit() -> np.ndarray:
-            sampler = fit_sampler(self.train, settings, self.context)
-
-            def read(example: Example) -> Bag:
-                if self.bags.get(example, [None])[0] != settings.spacing:
-                    bag = sampler(read_image(example.path))
-                    self.bags[example] = settings.spacing, bag
-                return self.bags[example][1]
-
-            encoder = learn_encoder(train, read, settings, self.context)
-            known, unknown = (
-                svm.stack((encoder(read(e)) for e in side), encoder.length)
-                for side in (train, test)
-            )
-            rng = self.context.rng("svm")
-            weights, biases = svm.fit(known, self.labels(train), settings.cost, rng)
-            return unknown @ weights + biases
-
-        return self.context.cached("margins", [settings, train, test], np.ndarray, fit)
-
-    def labels(self, examples: Sequence[Example]) -> np.ndarray:
-        return label_matrix(examples, families_of(self.train))
-
-    def score(
-        self, margins: np.ndarray, labels: np.ndarray, counts: np.ndarray | None = None
-    ) -> float:
-        if self.exclusive:
-            return float(np.average(margins.argmax(1) == labels.argmax(1), weights=counts))
-        ranked = map(metrics.rank_images, margins.T, labels.T, strict=True)
-        return float(np.mean([family.average_precision(counts) for family in ranked]))
-
-    def validate(self, settings: ClassifierSettings) -> float:
-        return self.score(self.margins(settings, *self.tuning), self.labels(self.tuning[1]))
-
-    def tune(self, fixed: dict[str, Any], changes: list[tuple[str, Any]]) -> ClassifierSettings:
-        best = structs.replace(self.base, **START | fixed)
-        for key, value in changes:
-            best = max(best, structs.replace(best, **{key: value}), key=self.validate)
-        return best
 
 
-def gtsrb(data: Path, context: Context) -> Task:
+def gtsrb(data: Path) -> Task:
     train, test = (
         [Example(path, (path.parent.name,)) for path in find_images(data / "gtsrb" / side)]
         for side in ("train", "test")
     )
-    train = train[::3]  # A file is named TRACK_FRAME, and a track is one physical sign.
-    held = {example: int(example.path.name.split("_")[0]) % 4 == 3 for example in train}
-    tuning = [e for e in held if not held[e]], [e for e in held if held[e]]
-    return Task("GTSRB, accuracy", ClassifierSettings(), train, test, tuning, True, context)
+    return Task("GTSRB, accuracy", ClassifierSettings(), train[::3], test, True)
 
 
-def gtsdb(data: Path, context: Context) -> Task:
+def scenes(data: Path, context: Context) -> Task:
+    """As in the paper, descriptors are grey, and the subject lies anywhere in a scene."""
+    families = "danger", "mandatory", "prohibitory"
     train, test = (
-        restrict(read_dataset(data / "gtsdb" / side), ("danger", "mandatory", "prohibitory"))
+        cut_scenes(frames, Shape(160, 128, 32), None, None, context)
         for side in ("train", "test")
+        for frames in [restrict(read_dataset(data / "gtsdb" / side, True), families)]
     )
-    sizes = FeatureSettings(patch_sizes=(16.0, 22.6, 32.0, 45.2, 64.0))
-    base = ClassifierSettings(largest_side=1360, features=sizes, salient_patches=1000)
-    tuning = split(train, 0.3, context.rng("split"))
-    return Task("GTSDB, mean image AP", base, train, test, tuning, False, context)
+    base = ClassifierSettings(features=FeatureSettings((16, 22.6, 32), colour=False), pyramid=1)
+    return Task("Scenes, mean image AP", base, train, test, False)
 
 
-def compare(task: Task) -> None:
-    chosen = {name: task.tune(*method) for name, method in METHODS.items()}
-    for name in "Bag of words", "N-grams":
-        words = chosen["Fisher vector"].fisher_words
-        both = structs.asdict(chosen[name]) | {"fisher_words": words, "cost": START["cost"]}
-        chosen[f"{name} + Fisher vector"] = task.tune(both, [("weight", 0.3)])
-    margins = {name: task.margins(chosen[name], task.train, task.test) for name in chosen}
-    labels = task.labels(task.test)
+def compare(task: Task, context: Context) -> None:
+    sampler, classes = fit_sampler(task.train, task.base, context), families_of(task.train)
+    read, truth = cache(lambda e: sampler(read_image(e.path))), label_matrix(task.test, classes)
 
-    def row(name: str, settings: ClassifierSettings) -> list[str]:
-        def rise(counts: np.ndarray) -> float:
-            new, old = (task.score(margins[n], labels, counts) for n in (name, "Fisher vector"))
-            return new - old
+    def margins(**changes: int) -> np.ndarray:
+        settings = replace(task.base, **changes)
 
-        keys = ["words", "pyramid"] * bool(settings.trees)
-        keys += ["trees", "depth", "spacing"] * bool(settings.trees and settings.depth)
-        keys += ["fisher_words"] * bool(settings.fisher_words)
-        keys += ["weight"] * bool(settings.trees and settings.fisher_words)
-        described = ", ".join(f"{key} {getattr(settings, key):g}" for key in [*keys, "cost"])
-        scores = task.validate(settings), task.score(margins[name], labels)
-        change = "-" if name == "Fisher vector" else interval(rise, len(labels))
-        return [name, described, *map(percent, scores), change]
+        def fit() -> np.ndarray:
+            encoder = learn_encoder(task.train, read, settings, context)
+            known, unknown = (
+                svm.stack((encoder(read(example)) for example in side), encoder.length)
+                for side in (task.train, task.test)
+            )
+            labels = label_matrix(task.train, classes)
+            weights, biases = svm.fit(known, labels, settings.cost, context.rng("svm"))
+            return unknown @ weights + biases
 
-    header = ["Features", "Settings", "Validation", "Test", "Over the Fisher vector"]
-    show(f"N-grams: {task.name}", header, (row(*item) for item in chosen.items()))
+        return context.cached("margins", [settings, task.train, task.test], np.ndarray, fit)
+
+    def score(found: np.ndarray, counts: np.ndarray | None = None) -> float:
+        if task.exclusive:
+            return float(np.average(found.argmax(1) == truth.argmax(1), weights=counts))
+        ranked = map(metrics.rank_images, found.T, truth.T, strict=True)
+        return float(np.mean([family.average_precision(counts) for family in ranked]))
+
+    def against(old: np.ndarray, new: np.ndarray) -> list[str]:
+        rise = interval(lambda counts: score(new, counts) - score(old, counts), len(truth))
+        return [percent(score(old)), percent(score(new)), rise]
+
+    def rows() -> Iterator[list[object]]:
+        fisher = margins(trees=0)
+        for words in CODEBOOKS:
+            bag = margins(words=words, fisher_words=0, trees=1, depth=0)
+            alone, joined = margins(words=words, fisher_words=0), margins(words=words)
+            yield [words, *against(bag, alone), *against(fisher, joined)]
+
+    header = ["Words", "Bag of words", "N-grams", "Gain", "Fisher vector", "With n-grams", "Gain"]
+    show(f"N-grams: {task.name}", header, rows())

@@ -1,14 +1,17 @@
 """The paper's learning with each image assigned once, so that a table's rows share the work."""
 
 from collections.abc import Sequence
+from dataclasses import astuple, replace
 
 import numpy as np
 
-from tsdetect.config import ImageSettings
+from tsdetect.config import FeatureSettings, ImageSettings
 from tsdetect.datasets.dataset import Example, label_matrix
 from tsdetect.stages import fisher, salience
 from tsdetect.stages.appearance import Appearance
+from tsdetect.stages.features import Level
 from tsdetect.stages.vocabulary import Assignment
+from tsdetect.training.context import Context
 from tsdetect.training.discovery.first_round import FirstRound
 from tsdetect.training.learners import words
 
@@ -57,7 +60,8 @@ class Study(FirstRound):
             bags.clear()
             return words.select_words(self.vocabulary, blocks, labels, settings, self.context)
 
-        return self.context.cached("appearance", [self.key, settings, examples], Appearance, learn)
+        key = [self.key, type(self).__name__, settings, examples]
+        return self.context.cached("appearance", key, Appearance, learn)
 
     def logits(self, model: Appearance, examples: Sequence[Example]) -> np.ndarray:
         return np.array([model.logits(raw)[0] for raw in self.context.map(self.vector, examples)])
@@ -65,3 +69,38 @@ class Study(FirstRound):
     def _key(self, example: Example) -> list:
         bag = self.features, self.settings.salient_patches, self.settings.soft
         return [example.path, self.vocabulary.means, *bag]
+
+
+class WholePrior(Study):
+    """The first entry of each block less its usual constant, for whole images. Patches are
+    still scored without it."""
+
+    def vector(self, example: Example) -> np.ndarray:
+        raw, roots = super().vector(example).copy(), np.sqrt(self.vocabulary.priors)
+        raw[:, 0] -= (raw[:, 0] @ roots) * roots
+        return raw
+
+
+class PlainSift(Study):
+    """SIFT of unit length, as the paper has it, in place of RootSIFT."""
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        features: FeatureSettings,
+        settings: ImageSettings,
+        context: Context,
+    ) -> None:
+        assert context.cache
+        apart = replace(context, cache=context.cache / "plain")
+        super().__init__(examples, features, settings, apart)
+
+    def read(self, example: Example) -> tuple[list[Level], list[np.ndarray]]:
+        levels, positions = super().read(example)
+        return [_PlainLevel(*astuple(level)) for level in levels], positions
+
+
+class _PlainLevel(Level):
+    def describe(self, positions: np.ndarray, colour: bool) -> np.ndarray:
+        sums = np.square(super().describe(positions, colour))
+        return sums / (np.linalg.norm(sums, axis=1, keepdims=True) + 1e-6)

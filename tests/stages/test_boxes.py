@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
@@ -35,6 +36,24 @@ def test_components_match_scipy(seed, count):
     found = boxes.components(Patches(squares, zeros, zeros, scores, squares), scores, 0)
     _, parts = connected_components(geometry.intersections(squares, squares) > 0)
     np.testing.assert_allclose(np.sort(np.exp(found.logits)), np.sort(np.bincount(parts, scores)))
+
+
+def test_a_trimmed_box_leaves_out_the_weak_fringe():
+    squares = np.array([[0, 0, 20, 20], [10, 10, 30, 30], [12, 12, 32, 32]], np.float32)
+    zeros, scores = np.zeros(3, int), np.array([1.0, 10.0, 10.0])
+    patches = Patches(squares, zeros, zeros, scores, squares)
+    assert boxes.components(patches, scores, 0).boxes.tolist() == [[0, 0, 32, 32]]
+    assert boxes.components(patches, scores, 0, 0.1).boxes.tolist() == [[10, 10, 32, 32]]
+
+
+def test_parts_of_a_sign_vote_for_one_box_in_each_family():
+    squares = np.array([[0, 0, 20, 20], [20, 0, 40, 20], [20, 0, 40, 20]], np.float32)
+    moves = np.array([[0.5, 0.5, np.log(2)], [-0.5, 0.5, np.log(2)]], np.float32)
+    votes, scores = boxes.Votes(np.zeros((2, 3, 4), np.float32), moves), np.array([1.0, 2.0, 4.0])
+    patches = Patches(squares, np.array([0, 1, 1]), np.array([0, 0, 1]), scores, squares)
+    found = boxes.voted(votes, patches, scores, 0)
+    np.testing.assert_allclose(found.boxes, [[0, 0, 40, 40]] * 2, atol=1e-3)
+    assert found.families.tolist() == [1, 0] and np.exp(found.logits) == pytest.approx([4, 3])
 
 
 @given(seeds, counts)

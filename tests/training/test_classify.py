@@ -152,16 +152,19 @@ def roads(tmp_path_factory):
     return home
 
 
-def train_paper(roads, out, **changes):
-    settings = yaml.safe_load((shipped("configs") / "paper.yaml").read_text())
+def train_paper(roads, out, config="paper-literal", **changes):
+    settings = yaml.safe_load((shipped("configs") / f"{config}.yaml").read_text())
     small = {"words": 24, "dimensions": 16, "samples": 5000, "em_rounds": 2, "folds": 2}
     settings["train"]["images"] |= small | changes
+    if "close_ups" in settings["train"]:
+        settings["train"]["close_ups"] |= small | {"words": 64, "side": 96}
     assert train(roads / "train", settings, out) == 0
 
 
-def test_the_papers_config_trains_finds_and_classifies(roads, tmp_path, capsys):
+@pytest.mark.parametrize("config", ["paper", "paper-literal"])
+def test_the_papers_config_trains_finds_and_classifies(roads, tmp_path, capsys, config):
     model = tmp_path / "paper.npz"
-    train_paper(roads, model)
+    train_paper(roads, model, config)
     for verifier in "none", "histogram", "ngram", "fisher":
         rows, _ = table(capsys, roads / "test", "--model", model, "--verifier", verifier)
         assert roc_auc_score(*against_folder(rows, "danger")) > 0.95, verifier

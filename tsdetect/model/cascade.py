@@ -18,7 +18,7 @@ from tsdetect.stages.features import PATCH, Level, Sift
 from tsdetect.stages.gate import Gate
 from tsdetect.stages.pyramid import WHOLE, Part
 from tsdetect.stages.verifiers import Verifiers
-from tsdetect.stored import Stored, expect, require
+from tsdetect.stored import Stored, require
 
 # Larger frames hold more signs and more clutter, so limits grow with the count of patches.
 CANDIDATES_PER, PATCHES_PER = 100_000, 260_000  # What each setting is for: about 720p, and 1080p.
@@ -103,7 +103,6 @@ class Cascade(Pipeline, frozen=True, tag="cascade"):
         stages.gate.dense.check()
         stages.gate.sparse.check()
         words, size = stages.appearance.check(len(self.families), self.features.check())
-        expect("vote weights", stages.votes.weights, (words, 3, size))
-        expect("vote biases", stages.votes.biases, (words, 3))
+        stages.votes.check(words, size)
         stages.verifiers.check(words)
         self.refiner.check(len(self.families))

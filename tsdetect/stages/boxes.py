@@ -4,7 +4,7 @@ Each patch votes for a square. Votes that agree form a candidate, which small ne
 the sign and score. The paper's rule, a box around each connected group of patches, is here too.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +14,10 @@ from tsdetect.stages.appearance import Patches
 from tsdetect.stages.kernel import kernel
 from tsdetect.stages.network import Network
 from tsdetect.stages.windows import Window
-from tsdetect.stored import Stored, require
+from tsdetect.stored import Stored, expect, require
 
 UNIT_SQUARE = np.array([-0.5, -0.5, 0.5, 0.5], np.float32)
+INWARD = np.array([1, 1, -1, -1], np.float32)
 BUSY = 0.15  # The share of a batch of candidates that must be signs for the next to be tried.
 SAME_SIGN = 0.55  # A box this far inside a better one, or around it, is suppressed.
 
@@ -42,6 +43,10 @@ class Votes(Stored, frozen=True):
     weights: np.ndarray
     biases: np.ndarray
     agreement: float = 0.4  # Votes that overlap this much are one candidate.
+
+    def check(self, words: int, size: int) -> None:
+        expect("vote weights", self.weights, (words, 3, size))
+        expect("vote biases", self.biases, (words, 3))
 
     def group(self, patches: Patches) -> tuple[np.ndarray, np.ndarray]:
         """The candidate that each patch belongs to, and each candidate's square."""
@@ -119,20 +124,40 @@ def suppress(boxes: np.ndarray) -> list[int]:
     return kept
 
 
-def components(patches: Patches, scores: np.ndarray, top: int) -> Found:
-    """The union of each group of overlapping patches, among a family's `top` best (0: all)."""
+def components(patches: Patches, scores: np.ndarray, top: int, trim: float = 0.0) -> Found:
+    """A box around each group of overlapping patches, among a family's `top` best (0: all).
+    Each of its sides leaves out the share `trim` of the group's score."""
     boxes, families, totals = [], [], []
-    for family in np.unique(patches.families):
-        members = np.flatnonzero(patches.families == family)
-        members = members[np.argsort(-scores[members])[: top or None]]
+    for family, members in _best_of_families(patches, scores, top):
         members = members[np.argsort(patches.boxes[members, 0])]
         roots = _connect(patches.boxes[members])
         for root in np.unique(roots):
             part = members[roots == root]
-            boxes.append([*patches.boxes[part, :2].min(0), *patches.boxes[part, 2:].max(0)])
+            edges = INWARD * patches.boxes[part]
+            box = np.quantile(edges, trim, axis=0, weights=scores[part], method="inverted_cdf")
+            boxes.append(INWARD * box)
             families.append(family)
             totals.append(scores[part].sum())
     return Found(np.array(boxes).reshape(-1, 4), np.array(families, int), np.log(totals))
+
+
+def voted(votes: Votes, patches: Patches, scores: np.ndarray, top: int) -> Found:
+    """The squares that a family's `top` best patches (0: all) vote for, best first."""
+    found = [Found.nothing()]
+    for family, members in _best_of_families(patches, scores, top):
+        groups, squares = votes.group(patches._replace(scores=scores).take(members))
+        totals = np.bincount(groups, scores[members])
+        found.append(Found(squares, np.full(len(squares), family), np.log(totals)))
+    every = Found(*map(np.concatenate, zip(*found, strict=True)))
+    return every.take(np.argsort(-every.logits))
+
+
+def _best_of_families(
+    patches: Patches, scores: np.ndarray, top: int
+) -> Iterator[tuple[int, np.ndarray]]:
+    for family in np.unique(patches.families).tolist():
+        members = np.flatnonzero(patches.families == family)
+        yield family, members[np.argsort(-scores[members])[: top or None]]
 
 
 @kernel

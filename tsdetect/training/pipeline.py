@@ -9,13 +9,12 @@ from tsdetect.config import Config
 from tsdetect.datasets.dataset import Annotation, Example, families_of, label_matrix, split
 from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.model.model import Model
-from tsdetect.model.paper import Paper
 from tsdetect.results import Detection
 from tsdetect.training.context import Context
 from tsdetect.training.discovery.discovery import Discovery, discover
 from tsdetect.training.discovery.first_round import FirstRound
 from tsdetect.training.gathering import Extras, gather
-from tsdetect.training.learners.spatial import Bags, learn_verifiers, whole_bag
+from tsdetect.training.paper import learn_paper
 from tsdetect.training.second_round import learn_cascade
 from tsdetect.training.training_set import IGNORED
 from tsdetect.training.validation import detect_with, finish
@@ -33,9 +32,10 @@ def train(
     families = tuple(sorted({*labelled, *extras.drawings}))
     _check(examples, extras, config)
     training, validation = split(examples, config.train.validation_share, context.rng("split"))
-    if config.train.boxes == "components":
+    if config.train.boxes != "learnt":
         first = FirstRound(training, config.features, config.train.images, context)
-        return finish(learn_paper(first, families), None, training, validation, config, context)
+        paper = learn_paper(first, families, config.train)
+        return finish(paper, None, training, validation, config, context)
     if labelled and not any(example.signs for example in examples):
         scenes, held = _self_train(training, validation, labelled, config, context)
     else:
@@ -45,26 +45,18 @@ def train(
     return finish(cascade, data.signs, training, validation, config, context)
 
 
-def learn_paper(first: FirstRound, families: tuple[str, ...]) -> Paper:
-    """The paper's model: appearance, then layout, both with whole images as bags."""
-    appearance = first.learn_appearance(families)
-
-    def bag(example: Example) -> Bags:
-        return whole_bag(first.positive_patches(appearance, example), bool(example.labels))
-
-    bags = list(first.context.map(bag, first.examples, "Positive patches"))
-    verifiers = learn_verifiers(bags, len(appearance.selected), first.settings.folds, first.context)
-    return Paper(families, first.features, appearance, verifiers, first.settings.salient_patches)
-
-
 def _check(examples: Sequence[Example], extras: Extras, config: Config) -> None:
     families, boxed = families_of(examples), any(example.signs for example in examples)
     if not families and not extras.drawings:
         raise TsdetectError("no image has a label; put the images of each family in its own folder")
     if config.train.boxes == "learnt" and config.features.stride != 4:
         raise UsageError("`train.boxes: learnt` needs `features.stride: 4`")
-    if config.train.boxes == "components" and extras.drawings:
+    if config.train.boxes != "learnt" and extras.drawings:
         raise UsageError("learning from pictograms needs `train.boxes: learnt`")
+    if config.train.close_ups.side < config.features.patch_sizes[0] * bool(
+        config.train.close_ups.views
+    ):
+        raise UsageError("no patch fits in `train.close_ups.side`")
     for family, column in zip(families, label_matrix(examples, families).T, strict=True):
         if column.all() and not boxed:
             raise TsdetectError(

@@ -18,13 +18,13 @@ from tsdetect.training.learners import words
 from tsdetect.training.learners.boxes import learn_refiner
 from tsdetect.training.learners.gate import learn_gate
 from tsdetect.training.learners.spatial import Bags, learn_verifiers
+from tsdetect.training.learners.votes import learn_votes
 from tsdetect.training.training_set import MOSAIC, TrainingImage, TrainingSet
 
 SLACK = 1.6  # How much farther from a sign than the gate's examples a patch may lie and be its own.
 UNGATED_PER_FRAME = 20  # So that the vocabulary also covers what the gate would drop.
 MOST_NEGATIVE_BAGS = 2.0  # For each positive one.
 LOST_SIGNS = 0.002  # The share of validation signs that a filter's threshold may cost.
-VOTE_RIDGE = 0.3
 RARITY = -2.5  # Signs are far rarer in frames than in the network's batches; in log-odds.
 
 
@@ -148,23 +148,12 @@ def _margin(appearance: Appearance, held: list[Survivors]) -> float:
 
 
 def _learn_votes(appearance: Appearance, signs: list[Survivors]) -> Votes:
-    """Ridge regression per word. A word with few patches votes for the typical move."""
-    rows = []
-    for mosaic in signs:
+    def on_signs(mosaic: Survivors) -> tuple[Patches, np.ndarray]:
         patches, which = mosaic.filter(appearance)
         owners = mosaic.owners[which]
-        patches = patches.take(owners >= 0)
-        offsets = geometry.relative(mosaic.signs[owners[owners >= 0]], patches.boxes)
-        moves = np.hstack([geometry.centres(offsets), np.log(geometry.sides(offsets))])
-        rows.append((patches.words, patches.points, moves))
-    word_of, points, moves = map(np.concatenate, zip(*rows, strict=True))
-    typical = moves.sum(axis=0) / max(len(moves), 1)
-    inputs = np.column_stack([points, np.ones(len(points))])
-    solutions = np.zeros((len(appearance.selected), 3, inputs.shape[1]), np.float32)
-    for word, solution in enumerate(solutions):
-        x, y = inputs[word_of == word], moves[word_of == word] - typical
-        solution[:] = np.linalg.solve(x.T @ x + VOTE_RIDGE * np.eye(x.shape[1]), x.T @ y).T
-    return Votes(solutions[:, :, :-1].copy(), (solutions[:, :, -1] + typical).astype(np.float32))
+        return patches.take(owners >= 0), mosaic.signs[owners[owners >= 0]]
+
+    return learn_votes(map(on_signs, signs), len(appearance.selected))
 
 
 def _matches(squares: np.ndarray, picture: Survivors) -> np.ndarray:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from tsdetect.datasets.dataset import Example
-from tsdetect.results import FAMILIES
+from tsdetect.results import may_mirror
 from tsdetect.stages import geometry
 from tsdetect.stages.features import Level, Sift
 from tsdetect.stages.pyramid import Part
@@ -64,11 +64,7 @@ class TrainingSet:
 
     @property
     def mirror(self) -> bool:
-        """Whether left and right may be swapped. The standard families are shapes and colours.
-
-        A user's family may be the mirror image of another, or of a sign in its background.
-        """
-        return set(self.families) <= set(FAMILIES)
+        return may_mirror(self.families)
 
     def mosaics[R](
         self, use: Callable[[TrainingImage], R], count: int, title: str, held_out: bool = False
@@ -109,13 +105,13 @@ class TrainingSet:
 
 
 def _vary(
-    image: np.ndarray, boxes: np.ndarray, may_mirror: bool, rng: np.random.Generator
+    image: np.ndarray, boxes: np.ndarray, mirrored: bool, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Turned over or recoloured, a frame is no road any more, but holds new look-alikes."""
     mirror, invert, transpose, recolour, augmented = rng.random(5) < (0.5, 0.2, 0.2, 0.25, 0.6)
     if transpose:
         image, boxes = cv2.transpose(image), boxes[:, [1, 0, 3, 2]]
-    for axis in np.flatnonzero([mirror and may_mirror, invert]).tolist():
+    for axis in np.flatnonzero([mirror and mirrored, invert]).tolist():
         image = cv2.flip(image, 1 - axis)
         boxes[:, [axis, axis + 2]] = image.shape[1 - axis] - boxes[:, [axis + 2, axis]]
     if recolour:
