@@ -38,6 +38,7 @@ class Noise(NamedTuple):
 
 
 FIRST_NOISES = Noise(0.1, 0.3), Noise(0.3, 3.0), Noise(3.0, 1.0), Noise(0.3, 1.0, 12.0)
+UNDERRATED = Noise(1.1, 1.3, 1.0)  # A receiver's slow errors partly pass for driving.
 DRIFTS = 1, 2.5, 6, 16
 # A short track cannot tell every mix of scatter and wander apart, and one of them usually rules.
 LEVELS = 0.4, 0.8, 1.4, 2.2, 3.0, 4.0, 5.5, 8.0
@@ -132,7 +133,7 @@ class PathFitter:
 
     def doubts(self, camera: Camera, turns: Turns, count: int) -> np.ndarray:
         """Draws of the state's error."""
-        weights = self._weights(turns, self.noise)
+        weights = self._weights(turns, Noise(*np.multiply(self.noise, UNDERRATED)))
         factor = _solve(*self._equations(camera, turns), weights)[2]
         draws = np.random.default_rng(0).standard_normal((factor.shape[1], count))
         return solve_banded((0, len(factor) - 1), factor, draws).T.reshape(count, -1, UNKNOWNS)
