@@ -28,8 +28,8 @@ class Scoring(Stored, frozen=True):
     """A look's log-odds are `sharpness` times its cosine over `unknown`, plus its prior, less
     `other_family` unless it is of the family that the detector saw."""
 
-    sharpness: float = 30.0
-    unknown: float = 0.6
+    sharpness: float = 20.0
+    unknown: float = 0.55
     other_family: float = 4.0
     confidence: float = 0.85  # The chance that a name or a number needs.
     taped: float = 1.0  # The log-odds from which a sign is not in force.

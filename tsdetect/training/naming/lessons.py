@@ -21,6 +21,8 @@ from tsdetect.training.synthesis.rendered import GROUND, BoxedImage
 
 RENDERS, VIEWS = 256, 32  # Of a drawing, and of a crop.
 SAME_KIND = 0.6  # The cosine from which crops of one name share a prototype.
+# Priors. Real signs lie further from a look that the network never learnt, most from a drawn one.
+DRAWN, SEEN = 5.0, 2.0
 CORRECTED = 0.85  # The cosine from which a sign gets the family that a crop was given.
 
 
@@ -100,7 +102,7 @@ def taught[N: (Namer, DeepNamer)](
 
 def _with_look(namer: DeepNamer, directions: np.ndarray, lesson: Lesson) -> DeepNamer:
     assert lesson.name and lesson.family
-    prototype, prior = unit_rows(directions.mean(axis=0)), 0.0
+    prototype = unit_rows(directions.mean(axis=0))
     # A look never says which number a sign has, or one correction would claim every limit.
     name = kind_of(lesson.name)
     picture = lesson.image
@@ -112,6 +114,6 @@ def _with_look(namer: DeepNamer, directions: np.ndarray, lesson: Lesson) -> Deep
         prototypes=np.vstack([namer.prototypes, prototype], dtype=np.float16),
         names=(*namer.names, name),
         families=(*namer.families, lesson.family),
-        priors=np.append(namer.priors, np.float32(prior)),
+        priors=np.append(namer.priors, np.float32(DRAWN if lesson.is_drawing else SEEN)),
         pictures=({} if name in MEASURES else {name: thumbnail(picture)}) | namer.pictures,
     )
