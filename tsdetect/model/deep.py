@@ -1,7 +1,7 @@
 """The deep cascade: learnt features, gate, appearance filter, votes, spatial verifier, refiner."""
 
 from functools import partial
-from math import ceil
+from math import ceil, log
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -16,7 +16,7 @@ from tsdetect.stages.boxes import Found
 from tsdetect.stages.deep.features import LearntFeatures, Level
 from tsdetect.stages.deep.refiner import DeepRefiner
 from tsdetect.stages.deep.votes import MEASURES, RectangleVotes, measure
-from tsdetect.stages.pyramid import Part
+from tsdetect.stages.pyramid import LARGE_FRAME, Part
 from tsdetect.stages.verifiers import Verifiers
 from tsdetect.stored import Stored, expect, require
 
@@ -32,6 +32,12 @@ class Ranking(Stored, frozen=True):
     bias: float
     floor: float = -1e9  # What a candidate needs to reach the refiner.
     blend: tuple[float, float, float] = (1, 0, 0)  # Of the refiner's log-odds, these, and one.
+    reach: float = 1e9  # How far under the threshold's log-odds the refiner still saves a sign.
+
+    def least(self, threshold: float) -> float:
+        """The log-odds from which a candidate is worth refining."""
+        share = min(max(threshold, 1e-9), 0.5)
+        return max(self.floor, log(share / (1 - share)) - self.reach)
 
 
 class Proposals(NamedTuple):
@@ -58,6 +64,7 @@ class DeepProposer(Stored, frozen=True):
         frame_height: int,
         verifier: VerifierName,
         scan: Scan,
+        threshold: float = 0.0,
     ) -> Proposals:
         with timed(scan.latency_ms, "appearance"):
             points = self.appearance.vocabulary.project(descriptors)
@@ -70,7 +77,7 @@ class DeepProposer(Stored, frozen=True):
             measures = measure(verifier, self.verifiers, patches, candidates, frame_height)
             logits = (measures * ranking.weights).sum(axis=1) + ranking.bias
             order = np.argsort(-logits)
-            best, ranks = order[: (logits >= ranking.floor).sum()], order.argsort()
+            best, ranks = order[: (logits >= ranking.least(threshold)).sum()], order.argsort()
         return Proposals(candidates.boxes[best], logits[best], patches, ranks[candidates.groups])
 
 
@@ -88,6 +95,10 @@ class DeepCascade(Pipeline, frozen=True, tag="deep"):
         shared = round(SHARED_ROWS * zoom / 2)
         if turn is None or height < 8 * shared:
             return Part(zoom)
+        if height * width > LARGE_FRAME * zoom**2:  # Its signs can be seen for longer.
+            turn, rests = divmod(turn, 2)
+            if rests:
+                return Part(zoom, levels=slice(0))
         halves = slice(0, height // 2 + shared), slice(height // 2 - shared - shared // 2, None)
         return Part(zoom, rows=halves[turn % 2])
 
@@ -103,7 +114,9 @@ class DeepCascade(Pipeline, frozen=True, tag="deep"):
         with timed(scan.latency_ms, "features"):
             most = ceil(size * settings.most_patches) if settings.gate else None
             squares, descriptors = self.features.describe(levels, most)
-        proposals = self.proposer(squares, descriptors, len(image), settings.verifier, scan)
+        proposals = self.proposer(
+            squares, descriptors, len(image), settings.verifier, scan, settings.threshold
+        )
         with timed(scan.latency_ms, "boxes"):
             batch, refine = ceil(size * settings.most_candidates), partial(self.refiner, image)
             found, examined = boxes.in_batches(refine, proposals.boxes, batch, MOST_BATCHES * batch)

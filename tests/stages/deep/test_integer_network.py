@@ -67,6 +67,11 @@ def test_equals_its_slow_twin(seed, count, height, width):
     assert_twins_agree(seed, count, height, width)
 
 
+@pytest.mark.parametrize("width", [165, 171, 330])
+def test_long_rows_equal_it_too(width):
+    assert_twins_agree(width, 2, 23, width)
+
+
 def test_the_largest_products_do_not_saturate():
     weights = np.repeat(np.int8([63, -63]), 8 * 64).reshape(16, 1, 1, 64)
     extreme = Convolution(weights, np.ones(16, np.float32), np.zeros(16, np.float32), 0, real=True)

@@ -22,7 +22,7 @@ PIXELS = 8 if _WIDE else 4  # Summed at a time: as many as the registers hold.
 MOST_VECTORS = 2 if _WIDE else 1
 
 _BYTE, _SHORT, _INT, _FLOAT = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
-_SUMS, _FLOATS = ir.VectorType(_INT, LANES), ir.VectorType(_FLOAT, LANES)
+_BYTES, _SUMS, _FLOATS = (ir.VectorType(kind, LANES) for kind in (_BYTE, _INT, _FLOAT))
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -68,6 +68,13 @@ def _add_products(builder: Any, sums: Any, pixels: Any, weights: Any) -> Any:
     halves = _call(builder, f"llvm.x86.{first}", shorts, *pair)
     ones = shorts(2 * count * [1])
     return builder.add(sums, _call(builder, f"llvm.x86.{second}", sums.type, halves, ones))
+
+
+def _to_bytes(builder: Any, value: Any) -> Any:
+    value = builder.fadd(value, _FLOATS(LANES * [0.5]))
+    for test, limit in ((">", _FLOATS(LANES * [0.0])), ("<", _FLOATS(LANES * [255.0]))):
+        value = builder.select(builder.fcmp_ordered(test, value, limit), value, limit)
+    return builder.trunc(builder.fptosi(value, _SUMS), _BYTES)
 
 
 @intrinsic(prefer_literal=True)
@@ -119,20 +126,25 @@ def convolve_tile(_: Any, vectors: Any, places: Any, first: Any, channel: Any, j
                 for (p, v), total in sums.items():
                     more = _add_products(builder, builder.load(total), pixels[p], taps[v])
                     builder.store(more, total)
-        octets = ir.VectorType(_BYTE, LANES)
-        for (p, v), total in sums.items():
-            own = lane, v * LANES
-            value = builder.sitofp(builder.load(total), _FLOATS)
-            value = builder.fmul(value, load(gains, _FLOATS, *own))
-            value = builder.fadd(value, load(biases, _FLOATS, *own))
-            skipped = load(skip, octets, load(table, number, 3 * p + 1), *own)
-            skipped = builder.fmul(builder.uitofp(skipped, _FLOATS), _spread(builder, skip_gain))
-            value = builder.fadd(value, skipped)
-            if job[5].dtype == types.uint8:
-                value = builder.fadd(value, _FLOATS(LANES * [0.5]))
-                for test, limit in ((">", _FLOATS(LANES * [0.0])), ("<", _FLOATS(LANES * [255.0]))):
-                    value = builder.select(builder.fcmp_ordered(test, value, limit), value, limit)
-                value = builder.trunc(builder.fptosi(value, _SUMS), octets)
-            builder.store(value, at(out, value.type, load(table, number, 3 * p + 2), *own), align=1)
+
+        def write(adds_skip: bool) -> None:
+            for (p, v), total in sums.items():
+                own = lane, v * LANES
+                value = builder.sitofp(builder.load(total), _FLOATS)
+                value = builder.fmul(value, load(gains, _FLOATS, *own))
+                value = builder.fadd(value, load(biases, _FLOATS, *own))
+                if adds_skip:
+                    skipped = load(skip, _BYTES, load(table, number, 3 * p + 1), *own)
+                    skipped = builder.uitofp(skipped, _FLOATS)
+                    value = builder.fadd(value, builder.fmul(skipped, _spread(builder, skip_gain)))
+                if job[5].dtype == types.uint8:
+                    value = _to_bytes(builder, value)
+                place = at(out, value.type, load(table, number, 3 * p + 2), *own)
+                builder.store(value, place, align=1)
+
+        with builder.if_else(builder.fcmp_ordered("==", skip_gain, _FLOAT(0))) as branches:
+            for adds_skip, branch in enumerate(branches):
+                with branch:
+                    write(bool(adds_skip))
 
     return types.void(vectors, places, types.intp, types.intp, job), emit

@@ -50,8 +50,9 @@ class LearntFeatures(Stored, frozen=True, tag_field="kind", tag="learnt"):
         return length
 
     def extract(self, image: np.ndarray, part: Part = WHOLE) -> list[Level]:
-        """Of the finest level, which is three quarters of the work, only `part.rows`."""
-        if min(image.shape[:2]) < SMALLEST_LEVEL * part.zoom + 2:
+        """Of the finest level, which is three quarters of the work, only `part.rows`. The part
+        has all levels or none."""
+        if part.levels != WHOLE.levels or min(image.shape[:2]) < SMALLEST_LEVEL * part.zoom + 2:
             return []
         level, scale, levels = pyramid.reduce(image, part.zoom), float(part.zoom), []
         first, last, _ = part.rows.indices(len(image))

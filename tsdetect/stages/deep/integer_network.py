@@ -24,6 +24,7 @@ from tsdetect.stages.kernel import kernel
 from tsdetect.stored import Stored, expect, require
 
 CACHE_LINE = 64
+LONG_ROW = 40
 
 type Shape = tuple[int, int, int]  # Of a map, without its border.
 
@@ -133,46 +134,31 @@ def _run(
         skip = maps[added] if added else np.zeros((1, 1, 1, channels), np.uint8)
         if added and (2 * (skip.shape[1] - 2) < rows or 2 * (skip.shape[2] - 2) < columns):
             raise ValueError("a layer adds a map that is too small")
-        places = _places(source.shape, skip.shape, shape, inset, stride, border)
         weights = filters[:length].reshape(channels // LANES, size, -1, 4 * LANES)
-        own = weights, gains[:channels], biases[:channels], skip, skip_gains[index], places
+        own = weights, gains[:channels], biases[:channels], skip, skip_gains[index], inset, stride
         if real:
             floats = np.empty(shape, np.float32)
-            _convolve(source, floats, *own)
+            _convolve(source, floats, *own, border)
         else:
-            out = np.zeros(shape, np.uint8)
-            _convolve(source, out, *own)
+            out = _bordered(shape)
+            _convolve(source, out, *own, border)
             maps.append(_pool(out) if pooled else out)
         filters, gains, biases = filters[length:], gains[channels:], biases[channels:]
     return maps[-1], floats
 
 
 @kernel
-def _places(
-    source: tuple, skip: tuple, out: tuple, inset: int, stride: int, border: int
-) -> np.ndarray:
-    """For each output pixel, its offset in the three maps. The last fills up the last tile."""
-    rows, columns = out[1] - 2 * border, out[2] - 2 * border
-    count, halved, skipping = (
-        out[0] * rows * columns,
-        int(skip[1] < out[1] or skip[2] < out[2]),
-        int(skip[1] > 1),
-    )
-    places = np.empty((-(-count // PIXELS) * PIXELS, 3), np.intp)
-    for n in range(out[0]):
-        for y in range(rows):
-            line = places[(n * rows + y) * columns :]
-            read = (n * source[1] + y * stride + inset) * source[2] + inset
-            added = (n * skip[1] + (y >> halved) + 1) * skip[2] + 1
-            written = (n * out[1] + y + border) * out[2] + border
-            for x in range(columns):
-                line[x, 0] = (read + x * stride) * source[3]
-                line[x, 1] = (added + (x >> halved)) * skip[3] * skipping
-                line[x, 2] = (written + x) * out[3]
-    for i in range(count, len(places)):
-        for k in range(3):
-            places[i, k] = places[count - 1, k]
-    return places
+def _bordered(shape: tuple) -> np.ndarray:
+    """Maps of which only the border is set."""
+    count, height, width, depth = shape
+    flat = np.empty(count * height * width * depth, np.uint8)
+    for row in range(count * height):
+        line = flat[row * width * depth : (row + 1) * width * depth]
+        if 0 < row % height < height - 1:
+            line[:depth] = line[len(line) - depth :] = 0
+        else:
+            line[:] = 0
+    return flat.reshape(shape)
 
 
 @kernel
@@ -184,16 +170,46 @@ def _convolve(
     biases: np.ndarray,
     skip: np.ndarray,
     skip_gain: float,
-    places: np.ndarray,
+    inset: int,
+    stride: int,
+    border: int,
 ) -> None:
-    row_step = source.shape[2] * source.shape[3]
-    job = source, weights, gains, biases, skip, out, row_step, np.float32(skip_gain)
+    """Long rows are worked one by one, with one table of places. Short ones share their tiles."""
+    rows, columns = out.shape[1] - 2 * border, out.shape[2] - 2 * border
+    halved = int(skip.shape[1] < out.shape[1] or skip.shape[2] < out.shape[2])
+    skipping = int(skip.shape[1] > 1)
+    images, lines = (1, 1) if columns >= LONG_ROW else (len(out), rows)
+    places = np.empty((-(-images * lines * columns // PIXELS) * PIXELS, 3), np.intp)
+
+    def offsets(n: int, y: int, x: int) -> tuple[int, int, int]:
+        read = (n * source.shape[1] + y * stride) * source.shape[2] + x * stride
+        added = ((n * skip.shape[1] + (y >> halved)) * skip.shape[2] + (x >> halved)) * skipping
+        written = (n * out.shape[1] + y) * out.shape[2] + x
+        return read * source.shape[3], added * skip.shape[3], written * out.shape[3]
+
+    filled = 0
+    for n, y, x in np.ndindex(images, lines, columns):
+        places[filled, 0], places[filled, 1], places[filled, 2] = offsets(n, y, x)
+        filled += 1
+    for i, k in np.ndindex(len(places) - filled, 3):  # The last pixel fills up the last tile.
+        places[filled + i, k] = places[filled - 1, k]
+    reads, adds, writes = _inside(source, inset), _inside(skip, skipping), _inside(out, border)
+    row_step, gain = source.shape[2] * source.shape[3], np.float32(skip_gain * skipping)
     paired = len(gains) - len(gains) % (MOST_VECTORS * LANES)
-    for first in range(0, len(places), PIXELS):
-        for channel in range(0, paired, MOST_VECTORS * LANES):
-            convolve_tile(MOST_VECTORS, places, first, channel, job)  # type: ignore[call-arg]
-        if paired < len(gains):
-            convolve_tile(1, places, first, paired, job)  # type: ignore[call-arg]
+    for n, y in np.ndindex(len(out) // max(images, 1), rows // lines):
+        read, added, written = offsets(n, y, 0)
+        job = reads[read:], weights, gains, biases, adds[added:], writes[written:], row_step, gain
+        for first in range(0, len(places), PIXELS):
+            for channel in range(0, paired, MOST_VECTORS * LANES):
+                convolve_tile(MOST_VECTORS, places, first, channel, job)  # type: ignore[call-arg]
+            if paired < len(gains):
+                convolve_tile(1, places, first, paired, job)  # type: ignore[call-arg]
+
+
+@kernel
+def _inside(maps: np.ndarray, margin: int) -> np.ndarray:
+    """The values from the first pixel within the margin on."""
+    return maps.reshape(-1)[margin * (maps.shape[2] + 1) * maps.shape[3] :]
 
 
 @kernel

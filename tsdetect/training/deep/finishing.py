@@ -20,6 +20,7 @@ from tsdetect.training.deep.proposing import Described, outcomes
 from tsdetect.training.deep.scenes import ANY_FAMILY, Scene, sizes
 
 SIGNS_LOST = 0.003  # Of those that the refiner would find, to the verifier's floor.
+SURE_SIGNS_LOST = 0.01  # Of those that would score 0.5, when only such are asked for.
 PICTURE = 48
 COMMON = 0.01  # A family uses the words that have this share of its patches.
 
@@ -71,7 +72,10 @@ def _refined(
 def _blended(ranking: Ranking, table: np.ndarray) -> Ranking:
     line = LogisticRegression().fit(table[:, :2], table[:, 2])
     floor = float(np.quantile(table[table[:, 2] == 1, 1], SIGNS_LOST))
-    return replace(ranking, floor=floor, blend=(*line.coef_[0].tolist(), line.intercept_.item()))
+    sure = table[(table[:, 2] == 1) & (line.decision_function(table[:, :2]) > 0), 1]
+    reach = -float(np.quantile(sure, SURE_SIGNS_LOST)) if len(sure) else ranking.reach
+    blend = *line.coef_[0].tolist(), line.intercept_.item()
+    return replace(ranking, floor=floor, blend=blend, reach=reach)
 
 
 def _word_use(proposer: DeepProposer, frames: Sequence[Described]) -> tuple[np.ndarray, np.ndarray]:
