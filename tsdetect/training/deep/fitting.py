@@ -6,6 +6,8 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from tsdetect.training.deep.muon import Muon
+
 SAVE_EVERY = 250
 WARM_UP, COOL_DOWN = 0.02, 0.6  # Shares of the steps over which the rate rises, and falls to zero.
 
@@ -33,7 +35,7 @@ def fit(
     for name, parameter in network.named_parameters():
         (hidden if ".weights." in name else others).append(parameter)
     optimisers = [
-        torch.optim.Muon(hidden, rate, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        Muon(hidden, rate, weight_decay=0.05),
         torch.optim.AdamW(others, rate, weight_decay=0),
     ]
     parts: list[nn.Module | torch.optim.Optimizer] = [network, *optimisers]
