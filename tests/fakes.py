@@ -6,6 +6,7 @@ from fractions import Fraction
 import cv2
 import numpy as np
 
+from tsdetect.config import DetectSettings
 from tsdetect.results import Detection, Evidence, Scan, timed
 
 RED, BLUE = (30, 20, 220), (220, 70, 20)
@@ -18,6 +19,7 @@ class FakeDetector:
 
     families = tuple(HUES)
     description = "fake"
+    settings = DetectSettings(threshold=0.0)
 
     def __init__(self, threads=1, delay=0.0, fingerprint="fake"):
         self.threads, self.delay, self.fingerprint = threads, delay, fingerprint

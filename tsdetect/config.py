@@ -123,6 +123,7 @@ class TrainSettings(Section, frozen=True):
 
 class DetectSettings(Section, frozen=True):
     threshold: Share = 0.6
+    row_odds: Annotated[float, Meta(ge=1)] = 1.0
     verifier: VerifierName = "ngram"
     gate: bool = True
     most_patches: Count = 1000
@@ -130,6 +131,13 @@ class DetectSettings(Section, frozen=True):
     top_patches: Annotated[int, Meta(ge=0)] = 0  # For the paper's pipeline; 0 takes all.
     naming: bool = True
     working_height: Annotated[int, Meta(ge=64)] = 1080
+
+    @property
+    def row_threshold(self) -> float:
+        """The score, of `row_odds` times the threshold's odds, from which a scan counts toward a
+        row. Among a video's many looks at a window or an advert, some reach the threshold."""
+        raised = self.row_odds * self.threshold
+        return raised / (raised + 1 - self.threshold)
 
 
 class Config(Section, frozen=True):

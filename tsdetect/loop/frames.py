@@ -118,7 +118,7 @@ def process(
         tracking_ms: dict[str, float] = {}
         detections, steady, confirmed = scan.detections, scan.detections, []
         if tracker is not None and frame.time is not None:
-            scanned = list(scan.detections)
+            scanned = [s for s in scan.detections if s.score >= detector.settings.row_threshold]
             with timed(tracking_ms, "track"):
                 known = tracker.known
             detector.follow(frame.image, scan, known, named)
