@@ -10,13 +10,14 @@ from hypothesis import strategies as st
 from llvmlite import binding
 from numpy.lib.stride_tricks import sliding_window_view
 
+from tsdetect.stages.deep.byte_products import loads
 from tsdetect.stages.deep.integer_network import Convolution, IntegerNetwork
 
 
 def layer(rng, depth, channels, size, source, **more):
-    weights = rng.integers(-63, 64, (channels, size, size, depth), np.int8)
+    weights = rng.integers(-16, 17, (channels, size, size, depth), np.int8)
     # Powers of two keep the floats exact, so that the bytes can be compared exactly.
-    gains = (2.0 ** -rng.integers(7, 11, channels)).astype(np.float32)
+    gains = (2.0 ** -rng.integers(5, 9, channels)).astype(np.float32)
     biases = rng.integers(0, 90, channels).astype(np.float32)
     return Convolution(weights, gains, biases, source, **more)
 
@@ -73,10 +74,21 @@ def test_long_rows_equal_it_too(width):
 
 
 def test_the_largest_products_do_not_saturate():
-    weights = np.repeat(np.int8([63, -63]), 8 * 64).reshape(16, 1, 1, 64)
+    weights = np.repeat(np.int8([16, -16]), 8 * 64).reshape(16, 1, 1, 64)
     extreme = Convolution(weights, np.ones(16, np.float32), np.zeros(16, np.float32), 0, real=True)
     sums = IntegerNetwork((extreme,))(np.full((1, 1, 1, 64), 255, np.uint8)).ravel()
-    assert sums.tolist() == 8 * [255 * 63 * 64] + 8 * [-255 * 63 * 64]
+    assert sums.tolist() == 8 * [255 * 16 * 64] + 8 * [-255 * 16 * 64]
+
+
+@given(st.integers(0, 999), st.sampled_from([3, 16, 48]))
+def test_any_weights_within_the_load_sum_exactly(seed, depth):
+    rng = np.random.default_rng(seed)
+    weights = rng.normal(rng.normal(0, 1), 1, (16, 3, 3, depth))
+    weights = np.trunc(127 * weights / loads(weights)[:, None, None, None]).astype(np.int8)
+    ones = np.ones(16, np.float32)
+    net = IntegerNetwork((Convolution(weights, ones, ones, 0, real=True),))
+    images = 255 * (weights > 0).astype(np.uint8)
+    np.testing.assert_array_equal(net(images), slow_maps(net, images)[-1])
 
 
 @pytest.mark.parametrize("features", ["", "avx2", "avx2 avxvnni", "avx2 avx512f avx512bw"])
@@ -101,7 +113,7 @@ def test_every_instruction_set_gives_the_same_sums(features, tmp_path):
         (1, {"gains": np.ones(47, np.float32)}),
         (2, {"real": True}),
         (3, {"skip": 2}),
-        (3, {"weights": np.full((32, 1, 1, 32), 64, np.int8)}),
+        (3, {"weights": np.full((32, 1, 1, 32), 17, np.int8)}),
         (5, {"weights": np.zeros((5, 1, 1, 31), np.int8)}),
     ],
 )

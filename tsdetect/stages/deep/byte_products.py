@@ -1,28 +1,42 @@
 """The inner loop of an integer convolution, as vector code for the processor at hand.
 
 numba cannot be coaxed into the instruction that multiplies four bytes and sums them, so it is
-written here in LLVM's terms. Weights stay within 63, where AVX2's 16-bit sums cannot saturate, so
-every processor gets the same sums.
+written here in LLVM's terms. Without that instruction, products are first summed in 16 bits.
+Weights are kept small enough for that, so every processor gets the same sums.
 """
 
+from collections.abc import Callable
+from functools import partial, reduce
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
-LARGEST_WEIGHT = 63
+MOST_LOAD = 128  # Of one 16-bit sum: so many times the largest byte still fits.
+BLOCK = 4  # Fours of bytes whose products share those sums, in runs that are whole blocks.
 LANES = 16  # Output channels in one vector.
 
 _FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 _WIDE = "+avx512bw" in _FEATURES
 PIXELS = 8 if _WIDE else 4  # Summed at a time: as many as the registers hold.
 MOST_VECTORS = 2 if _WIDE else 1
+_DOTS = ("+avx512vnni" if _WIDE else "+avxvnni") in _FEATURES
+_SHORT_SUMS = "+avx2" in _FEATURES and not _DOTS
 
 _BYTE, _SHORT, _INT, _FLOAT = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
 _BYTES, _SUMS, _FLOATS = (ir.VectorType(kind, LANES) for kind in (_BYTE, _INT, _FLOAT))
+
+
+def loads(filters: np.ndarray) -> np.ndarray:
+    """For each filter (out, size, size, in), the most that weights of one sign put into one sum."""
+    runs = filters.reshape(*filters.shape[:2], -1).astype(np.float32)
+    runs = np.pad(runs, ((0, 0), (0, 0), (0, -runs.shape[2] % 4)))
+    shared = runs.reshape(len(runs), -1, 1 if runs.shape[2] % (4 * BLOCK) else BLOCK, 2, 2)
+    return ((np.abs(shared).sum((2, 4)) + np.abs(shared.sum((2, 4)))) / 2).max(axis=(1, 2))
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -40,41 +54,55 @@ def _spread(builder: Any, value: Any) -> Any:
     return _shuffle(builder, one, LANES * [0])
 
 
-def _add_products(builder: Any, sums: Any, pixels: Any, weights: Any) -> Any:
-    """To each lane of `sums`, the product of four unsigned bytes with four signed ones."""
+def _add_products(builder: Any, sums: Any, factors: list[tuple[Any, Any]]) -> Any:
+    """To each lane of `sums`, the products of four unsigned bytes with four signed ones."""
     count = sums.type.count
-    if "+avx2" not in _FEATURES:
-        narrow, wide = ir.VectorType(_BYTE, 4 * count), ir.VectorType(_INT, 4 * count)
-        products = builder.mul(
-            builder.zext(builder.bitcast(pixels, narrow), wide),
-            builder.sext(builder.bitcast(weights, narrow), wide),
-        )
-        for k in range(4):
-            sums = builder.add(sums, _shuffle(builder, products, range(k, 4 * count, 4)))
-        return sums
-    if count == LANES and not _WIDE:
+    if "+avx2" in _FEATURES and count == LANES and not _WIDE:
         low, high = (
-            _add_products(builder, *(_shuffle(builder, v, half) for v in (sums, pixels, weights)))
+            _add_products(
+                builder,
+                _shuffle(builder, sums, half),
+                [(_shuffle(builder, a, half), _shuffle(builder, b, half)) for a, b in factors],
+            )
             for half in (range(LANES // 2), range(LANES // 2, LANES))
         )
         return _shuffle(builder, low, range(LANES), high)
-    pair = [builder.bitcast(v, ir.VectorType(_BYTE, 4 * count)) for v in (pixels, weights)]
-    if ("+avx512vnni" if _WIDE else "+avxvnni") in _FEATURES:
-        return _call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * count}", sums.type, sums, *pair)
-    first, second = ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512")
-    if not _WIDE:
-        first, second = ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
-    shorts = ir.VectorType(_SHORT, 2 * count)
-    halves = _call(builder, f"llvm.x86.{first}", shorts, *pair)
-    ones = shorts(2 * count * [1])
-    return builder.add(sums, _call(builder, f"llvm.x86.{second}", sums.type, halves, ones))
+    octets, shorts = ir.VectorType(_BYTE, 4 * count), ir.VectorType(_SHORT, 2 * count)
+    pairs = [[builder.bitcast(vector, octets) for vector in pair] for pair in factors]
+    if _SHORT_SUMS:
+        first, second = ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512")
+        if not _WIDE:
+            first, second = ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+        halves = reduce(
+            builder.add, [_call(builder, f"llvm.x86.{first}", shorts, *p) for p in pairs]
+        )
+        ones = shorts(2 * count * [1])
+        return builder.add(sums, _call(builder, f"llvm.x86.{second}", sums.type, halves, ones))
+    ((pixels, weights),) = pairs
+    if _DOTS:
+        return _call(
+            builder, f"llvm.x86.avx512.vpdpbusd.{32 * count}", sums.type, sums, pixels, weights
+        )
+    wide = ir.VectorType(_INT, 4 * count)
+    products = builder.mul(builder.zext(pixels, wide), builder.sext(weights, wide))
+    for k in range(4):
+        sums = builder.add(sums, _shuffle(builder, products, range(k, 4 * count, 4)))
+    return sums
+
+
+def _either(builder: Any, condition: Any, *emitters: Callable[[], None]) -> None:
+    with builder.if_else(condition) as branches:
+        for branch, emit in zip(branches, emitters, strict=True):
+            with branch:
+                emit()
 
 
 def _to_bytes(builder: Any, value: Any) -> Any:
-    value = builder.fadd(value, _FLOATS(LANES * [0.5]))
-    for test, limit in ((">", _FLOATS(LANES * [0.0])), ("<", _FLOATS(LANES * [255.0]))):
-        value = builder.select(builder.fcmp_ordered(test, value, limit), value, limit)
-    return builder.trunc(builder.fptosi(value, _SUMS), _BYTES)
+    """Clipped as integers, which LLVM turns into saturating packs."""
+    value = builder.fptosi(builder.fadd(value, _FLOATS(LANES * [0.5])), _SUMS)
+    for name, limit in ("smax", 0), ("smin", 255):
+        value = _call(builder, f"llvm.{name}.v{LANES}i32", _SUMS, value, _SUMS(LANES * [limit]))
+    return builder.trunc(value, _BYTES)
 
 
 @intrinsic(prefer_literal=True)
@@ -114,18 +142,35 @@ def convolve_tile(_: Any, vectors: Any, places: Any, first: Any, channel: Any, j
             v: builder.gep(weights, [builder.mul(builder.add(lane, number(v * LANES)), block)])
             for _, v in tile
         }
-        with cgutils.for_range(builder, rows) as row:
-            line = builder.gep(source, [builder.mul(row.index, row_step)])
-            lines = [builder.gep(line, [corner]) for corner in corners]
-            with cgutils.for_range(builder, quads) as quad:
-                along = builder.mul(quad.index, number(4))
-                done = builder.add(builder.mul(row.index, quads), quad.index)
-                done = builder.mul(done, number(4 * LANES))
-                taps = {v: load(data, _SUMS, done) for v, data in filters.items()}
-                pixels = [_spread(builder, load(one, _INT, along)) for one in lines]
-                for (p, v), total in sums.items():
-                    more = _add_products(builder, builder.load(total), pixels[p], taps[v])
-                    builder.store(more, total)
+
+        def add(together: int) -> None:
+            with cgutils.for_range(builder, rows) as row:
+                line = builder.gep(source, [builder.mul(row.index, row_step)])
+                lines = [builder.gep(line, [corner]) for corner in corners]
+                with cgutils.for_range_slice(builder, number(0), quads, number(together)) as (
+                    quad,
+                    _,
+                ):
+                    along = builder.mul(quad, number(4))
+                    done = builder.add(builder.mul(row.index, quads), quad)
+                    done = builder.mul(done, number(4 * LANES))
+                    taps = {
+                        v: [load(data, _SUMS, done, 4 * LANES * k) for k in range(together)]
+                        for v, data in filters.items()
+                    }
+                    pixels = [
+                        [_spread(builder, load(one, _INT, along, 4 * k)) for k in range(together)]
+                        for one in lines
+                    ]
+                    for (p, v), total in sums.items():
+                        factors = list(zip(pixels[p], taps[v], strict=True))
+                        builder.store(_add_products(builder, builder.load(total), factors), total)
+
+        if _SHORT_SUMS:
+            is_whole = cgutils.is_null(builder, builder.urem(quads, number(BLOCK)))
+            _either(builder, is_whole, partial(add, BLOCK), partial(add, 1))
+        else:
+            add(1)
 
         def write(adds_skip: bool) -> None:
             for (p, v), total in sums.items():
@@ -142,9 +187,7 @@ def convolve_tile(_: Any, vectors: Any, places: Any, first: Any, channel: Any, j
                 place = at(out, value.type, load(table, number, 3 * p + 2), *own)
                 builder.store(value, place, align=1)
 
-        with builder.if_else(builder.fcmp_ordered("==", skip_gain, _FLOAT(0))) as branches:
-            for adds_skip, branch in enumerate(branches):
-                with branch:
-                    write(bool(adds_skip))
+        has_skip = builder.fcmp_ordered("!=", skip_gain, _FLOAT(0))
+        _either(builder, has_skip, partial(write, True), partial(write, False))
 
     return types.void(vectors, places, types.intp, types.intp, job), emit

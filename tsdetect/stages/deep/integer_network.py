@@ -15,10 +15,11 @@ import numpy as np
 
 from tsdetect.stages.deep.byte_products import (
     LANES,
-    LARGEST_WEIGHT,
+    MOST_LOAD,
     MOST_VECTORS,
     PIXELS,
     convolve_tile,
+    loads,
 )
 from tsdetect.stages.kernel import kernel
 from tsdetect.stored import Stored, expect, require
@@ -50,7 +51,7 @@ class Convolution(Stored, frozen=True):
         *sides, depth = shapes[self.source]
         count, size, _, _ = expect("filters", self.weights, (None, None, None, depth), np.int8)
         require(self.weights.shape[2] == size and count and size, "filters must be square")
-        require(np.abs(self.weights.astype(int)).max() <= LARGEST_WEIGHT, "a weight is too large")
+        require(loads(self.weights).max() <= MOST_LOAD, "a weight is too large")
         expect("gains", self.gains, (count,))
         expect("biases", self.biases, (count,))
         require(

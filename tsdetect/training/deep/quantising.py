@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tsdetect.stages.deep.byte_products import LARGEST_WEIGHT
+from tsdetect.stages.deep.byte_products import MOST_LOAD, loads
 from tsdetect.stages.deep.integer_network import Convolution
 from tsdetect.training.deep.graph import Graph, Step
 
@@ -42,11 +42,11 @@ def fold(
     """One layer. `codings` are those of all maps up to its output, where None means floats."""
     (unit, zero), (out_unit, out_zero) = codings[step.source] or (1, 0), codings[-1] or (1, 0)
     skip_unit, skip_zero = (step.skip is not None and codings[step.skip]) or (0, 0)
-    scales = weights.abs().amax(dim=1).clamp(min=1e-9) / LARGEST_WEIGHT
-    rounded = _round_in_turn((weights / scales[:, None]).numpy(force=True))
-    biases = biases - unit * zero * scales * torch.from_numpy(rounded.sum(axis=1))
+    filters = weights.numpy(force=True).reshape(len(weights), step.size, step.size, -1)
+    scales, rounded = map(torch.from_numpy, to_integers(filters))
+    biases = biases - unit * zero * scales * rounded.sum(dim=(1, 2, 3))
     return Convolution(
-        rounded.astype(np.int8).reshape(len(rounded), step.size, step.size, -1),
+        rounded.numpy(),
         (scales * unit / out_unit).numpy(force=True),
         ((biases - skip_unit * skip_zero) / out_unit + out_zero).numpy(force=True),
         step.source,
@@ -59,10 +59,21 @@ def fold(
     )
 
 
+def to_integers(filters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each filter, the finest unit that the kernels can bear, and its weights in that unit."""
+    scales = np.maximum(loads(filters) / (MOST_LOAD - 1), np.float32(1e-12))
+    while True:
+        rounded = _round_in_turn(filters.reshape(len(filters), -1) / scales[:, None])
+        too_fine = loads(rounded.reshape(filters.shape)) >= MOST_LOAD
+        if not too_fine.any():
+            return scales, rounded.astype(np.int8).reshape(filters.shape)
+        scales[too_fine] *= 1.01
+
+
 def _round_in_turn(weights: np.ndarray) -> np.ndarray:
     """Each row keeps its sum: inputs are all positive, so errors of one sign would add up."""
     rounded = weights.round()
     for row, exact in zip(rounded, weights, strict=True):
         excess = round((row - exact).sum())
         row[np.argsort((exact - row) * np.sign(excess))[: abs(excess)]] -= np.sign(excess)
-    return rounded.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT)
+    return rounded
