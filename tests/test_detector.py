@@ -83,9 +83,11 @@ def test_fifty_signs_in_one_frame_are_all_found(detector, sample):
     assert len(detector.detect(np.tile(image[y - 45 : y + 45, x - 45 : x + 45], (5, 10, 1)))) == 50
 
 
-def test_following_finds_what_a_share_of_the_pyramid_lacks(detector, sample):
-    image, truth = sample
-    scan = detector.scan(image, phase=0)
+@pytest.mark.parametrize("model", ["default", "weak"])
+def test_following_finds_what_a_turn_lacks(sample, model):
+    detector, (image, truth) = tsdetect.Detector.load(model), sample
+    image = np.pad(image, ((0, 360), (0, 640), (0, 0)), "edge")
+    scan = detector.scan(image, phase=1 if model == "default" else 0)
     assert best_overlap(scan.detections, truth["box"]) < 0.5
     known = tsdetect.Detection(tuple(np.array(truth["box"]) + 6), 0.9, truth["family"])
     detector.follow(image, scan, [known, known])

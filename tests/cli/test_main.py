@@ -86,7 +86,8 @@ def test_live_never_waits_where_ctrl_c_cannot_reach(monkeypatch, tmp_path):
             limits.append(timeout)
             return super().wait(timeout)
 
-    monkeypatch.setattr("tsdetect.live.session.Event", Watched)
+    watched = SimpleNamespace(**vars(threading) | {"Event": Watched})
+    monkeypatch.setattr("tsdetect.live.session.threading", watched)
     assert invoke("live", write_video(tmp_path / "a.mp4"), "--duration", 0.2) == 0
     assert limits and None not in limits
 

@@ -31,7 +31,8 @@ def is_of_that_release(name):
 def test_results_are_those_of_the_release(name):
     (model, options, turn, image), expected = CASES[name], RESULTS[name]
     if model == "classifier.npz":
-        assert Classifier.load(HERE / model).scores(image) == pytest.approx(expected, abs=1e-4)
+        # Another processor's rounding sends a patch or two to another word.
+        assert Classifier.load(HERE / model).scores(image) == pytest.approx(expected, abs=5e-3)
         return
     scan = Detector.load(HERE / model if "." in model else model, **options).scan(image, turn)
     assert scan.image_logits == pytest.approx(expected["image_logits"], rel=1e-3, abs=1e-3)

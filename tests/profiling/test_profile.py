@@ -176,7 +176,9 @@ def test_only_a_budget_that_was_given_sets_the_status(clip, monkeypatch, capsys)
 def test_full_scan_gives_no_frame_a_phase(clip, monkeypatch):
     phases, scan = [], FakeDetector.scan
     monkeypatch.setattr(
-        FakeDetector, "scan", lambda self, image, phase: phases.append(phase) or scan(self, image)
+        FakeDetector,
+        "scan",
+        lambda self, image, phase, named: phases.append(phase) or scan(self, image),
     )
     assert profiled(clip, "--full-scan")["settings"]["scan"] == "full"
     assert set(phases) == {None}

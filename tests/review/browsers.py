@@ -15,7 +15,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Error, sync_playwright
 from websockets.sync.client import connect
 
 DESKTOP, PHONE = (1360, 800), (390, 720)
@@ -88,7 +88,12 @@ class ChromiumTab(Tab):
         self.page.reload()
 
     def get(self, expression):
-        return self.page.evaluate(expression)
+        try:
+            return self.page.evaluate(expression)
+        except Error as error:
+            if "context was destroyed" not in error.message:
+                raise
+            return self.get(expression)  # A link was being followed.
 
     def drag(self, start, end):
         self.page.mouse.move(*start)

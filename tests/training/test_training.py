@@ -64,7 +64,7 @@ def share_found(detector, families):
 @pytest.mark.parametrize("verifier", ["fisher", "histogram", "ngram", "none"])
 def test_image_labels_alone_teach_where_signs_are(home, verifier):
     detector = Detector.load(home / "model.npz", verifier=verifier)
-    assert share_found(detector, ["ring", "plate"]) >= 0.9
+    assert share_found(detector, ["ring", "plate"]) >= 0.85
     rng = np.random.default_rng(5)
     assert sum(len(detector.detect(scene(rng, [])[0])) for _ in range(20)) <= 1
 

@@ -20,6 +20,7 @@ from tsdetect.stages.pyramid import WHOLE, Part
 from tsdetect.stored import Stored, require
 
 SPAN = 3
+PER_SURE, CROWDED = 3, 4  # Patches for each that the gate is sure of; times the usual, at most.
 SMALLEST_LEVEL = 16
 
 
@@ -69,8 +70,10 @@ class LearntFeatures(Stored, frozen=True, tag_field="kind", tag="learnt"):
         return sum(len(level.scores) for level in levels)
 
     def describe(self, levels: list[Level], most: int | None) -> tuple[np.ndarray, np.ndarray]:
-        """Squares and descriptors of the best `most` patches that pass the gate; None is all."""
+        """Squares and descriptors of the best `most` patches that pass the gate; None is all.
+        Where signs crowd, there are more, or the plainest signs would take them all."""
         scores = np.concatenate([level.scores for level in levels])
+        most = most and min(max(most, PER_SURE * np.count_nonzero(scores > 0)), CROWDED * most)
         passed = np.flatnonzero(scores > (-np.inf if most is None else self.floor))
         if most and len(passed) > most:
             passed = np.sort(passed[np.argpartition(scores[passed], -most)[-most:]])
