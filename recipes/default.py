@@ -38,7 +38,7 @@ REFINER_STEPS = 17_000
 PIXELS = "scenes.bin"
 SHARES = {"bdd": 1.0, "gtsdb": 1.3, "compressed": 0.7, "backgrounds": 3.0, "roadsigns": 0.5}
 SHARES |= {"rendered": 0.25}
-SETTINGS = DetectSettings(threshold=0.5, most_patches=proposing.MOST_PATCHES, most_candidates=32)
+SETTINGS = DetectSettings(threshold=0.5, row_odds=9.0, most_patches=600, most_candidates=32)
 SOURCES = (
     "GTSDB's training frames, JAAD frames and Road Sign Detection",
     "Mapillary's pictograms, rendered",
