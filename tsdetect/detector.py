@@ -81,12 +81,12 @@ class Detector:
 
     def warm_up(self) -> None:
         """Compile or load every kernel, by finding one of each pipeline's own averaged signs."""
+        blank = np.zeros((48, 48, 3), np.uint8)
         for pipeline in self.model.pipelines:
             stats = self.model.stats.get(pipeline.families[0])
-            sign = stats.average if stats else None
-            sign = np.zeros((48, 48, 3), np.uint8) if sign is None else sign
+            sign = blank if stats is None or stats.average is None else stats.average
             self.scan(np.pad(sign, ((32, 32), (32, 32), (0, 0)), "edge"))
-        self.name(sign, [Detection((0, 0, 32, 32), 1.0, self.families[0])])
+        self.name(blank, [Detection((0, 0, 32, 32), 1.0, self.families[0])])
 
     def detect(self, image: np.ndarray) -> list[Detection]:
         """The signs in an image, best first."""

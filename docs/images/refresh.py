@@ -1,7 +1,7 @@
-"""Take the pictures of the live window and the latency report again, from the rendered sample.
+"""Take the pictures of the live window, the latency report and the review page again.
 
 Usage, on idle cores and with Xvfb and Chromium installed: python docs/images/refresh.py [OPTION...]
-The options, such as --model, go to both commands.
+They show the rendered sample. The options, such as --model, go to the commands that detect.
 """
 
 import json
@@ -49,7 +49,28 @@ def report() -> None:
         Image.open(png).save(HERE / "profile.webp", quality=75)
 
 
+def review() -> None:
+    with TemporaryDirectory() as folder, sync_playwright() as driver:
+        subprocess.run([*TSDETECT, "run", *SAMPLE, "--out", folder], check=True)
+        command = [*TSDETECT, "review", Path(folder, "drive"), "--port", "0"]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert server.stdout
+                browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+                page = browser.new_page(viewport={"width": 1280, "height": 760})
+                page.goto(server.stdout.readline().strip())
+                for key in "yy":
+                    page.wait_for_timeout(1000)
+                    page.keyboard.press(key)
+                page.wait_for_timeout(2000)
+                page.screenshot(path=Path(folder, "review.png"))
+            finally:
+                server.terminate()
+        Image.open(Path(folder, "review.png")).save(HERE / "review.webp", quality=75)
+
+
 if __name__ == "__main__":
     os.chdir(HERE.parent.parent)
     window()
     report()
+    review()

@@ -51,6 +51,12 @@ def old():
     return stored("old", surveyed(Street(BEFORE)))
 
 
+def test_the_out_folder_of_one_source_stands_for_it(old):
+    Path("autumn").mkdir()
+    stored("autumn/clip", surveyed(Street(AFTER), 1, span=(0, 300)))
+    assert changes(old, "autumn") == sorted(EXPECTED)
+
+
 @pytest.mark.parametrize("rear", [False, True])
 @pytest.mark.parametrize("earlier", ["old", "old/signs.osm"])
 def test_each_change_is_found(old, earlier, rear):

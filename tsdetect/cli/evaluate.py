@@ -16,6 +16,7 @@ lazy from tsdetect.datasets.dataset import families_of, read_dataset
 lazy from tsdetect.evaluation import evaluation
 lazy from tsdetect.reports import accuracy
 lazy from tsdetect.runs.folders import claim_folder
+lazy from tsdetect.survey.sharing import shareable
 lazy from tsdetect.training.context import open_context
 
 
@@ -54,7 +55,12 @@ def evaluate(
         results, groups = evaluation.measure(detector, examples, detecting, _night(dataset))
     figures = evaluation.summarise(results, groups, detector.settings.threshold)
     folder = claim_folder(out, "evaluation", str(dataset))
-    header = {"format": 1, "dataset": str(dataset), "model": model, "images": len(examples)}
+    header = {
+        "format": 1,
+        "dataset": shareable(str(dataset)),
+        "model": shareable(model),
+        "images": len(examples),
+    }
     (folder / "figures.json").write_text(json.dumps(header | figures, indent=2) + "\n")
     kind = "AP50" if "ap50" in figures["mean"] or not results else "image AP"
     shown = {family: result.voc or result.images for family, result in results.items()} or groups

@@ -15,7 +15,7 @@ lazy from tsdetect.results import FAMILIES
 lazy from tsdetect.review.exporting import Exporter
 lazy from tsdetect.review.server import LOOPBACK, application, listen, server_for
 lazy from tsdetect.review.session import Choice, Session
-lazy from tsdetect.runs.results import load_results
+lazy from tsdetect.runs.results import load_results, result_folder
 
 USUAL_PORT = 8642
 
@@ -37,6 +37,7 @@ def review(
     def warn(message: str) -> None:
         say(f"warning: {message}", style="yellow")
 
+    folder = result_folder(folder)
     results, choices = load_results(folder), _choices(Model.load(model))
     with _listening(port) as listener, Exporter(folder, results, warn) as exporter:
         session = Session(folder, results, choices, exporter.schedule)

@@ -63,7 +63,9 @@ def place_tracks(drive: Drive) -> tuple[list[Spot | None], list[Camera]]:
         sites = find_sites(calibrator, found)
         for index, track, anchor, site in zip(indices, tracks, anchors, sites, strict=True):
             offset = site.place - np.interp(track.times[-1], times, fixes)
-            spots[index] = anchor and Spot(*anchor.moved(complex(offset)), *site[1:])
+            if anchor:
+                latitude, longitude = anchor.moved(complex(offset))
+                spots[index] = Spot(latitude, longitude, *site[1:])
     return spots, cameras
 
 

@@ -141,7 +141,7 @@ class PathFitter:
     def _equations(self, camera: Camera, turns: Turns) -> tuple[np.ndarray, np.ndarray]:
         """For each tick but the last, 11 errors and their slopes by its unknowns and the next's."""
         now, then, count = self._state[:-1], self._state[1:], len(self._times) - 1
-        slopes = np.zeros((count, 11, 2, UNKNOWNS))
+        slopes: np.ndarray = np.zeros((count, 11, 2, UNKNOWNS))
         headings = self._state[:, DRIFT] + turns.total(turns.yaw, self._times)
         way = np.exp(0.5j * (headings[1:] + headings[:-1]))
         move = way * ((now + then)[:, SPEED] * TICK / 2 + 1j * camera.lever * np.diff(headings))

@@ -49,7 +49,7 @@ def _linked(shots: Sequence[Shot], focal: float, way: int) -> tuple[float, list[
             for one in recent
         ]
         costs = np.reshape(
-            [[_cost(a, shots[b], focal, way) for b in new] for a in lasts], (-1, len(new))
+            [[_cost(a, shots[b], focal, way) for b in new.tolist()] for a in lasts], (-1, len(new))
         )
         pairs = {column: row for row, column in best_pairs(costs, GATE)}
         for column, index in enumerate(new.tolist()):

@@ -51,7 +51,7 @@ class PictureTurns:
         self._moves = steps["advance"] != 0
         self._weights = self._is_point * 1.0
         self._rotations = np.zeros((len(steps), 3))
-        self._temper = min(math.sqrt(INDEPENDENT_CORNERS / max(self._is_point.sum(), 1)), 1)
+        self._temper = min(math.sqrt(INDEPENDENT_CORNERS / max(int(self._is_point.sum()), 1)), 1)
 
     def direction(self, camera: Camera) -> np.ndarray | None:
         """Roughly where the car goes, in the camera's axes: the point that the flow leaves."""

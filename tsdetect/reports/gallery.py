@@ -115,7 +115,7 @@ class Gallery:
         if (sightings := self._sightings.get(row.folder)) is not None:
             shown_in = (self._numbers.get(part.folder) for part in row.parts)
             fields["source"] = self._numbers[row.folder]
-            fields["also"] = sorted(set(shown_in) - {fields["source"], None}) or None  # type: ignore[type-var]
+            fields["also"] = sorted(set(shown_in) - {fields["source"], None}) or None
             fields["box"] = sightings.best_box(pictured(row))
             if sign.image:
                 fields["file"] = shareable(PurePath(sign.image).name)
@@ -141,7 +141,7 @@ class Gallery:
         fields["notes"] = list(map(shareable, source.notes))
         if source.folder and source.folder != self._out:
             fields["report"] = self._link(source.folder / "report.html")
-        if source.folder in self._surveys and source.state != "copy":
+        if source.folder and source.folder in self._surveys and source.state != "copy":
             survey = self._surveys[source.folder]
             fields |= {"start": float(survey.start), "end": float(survey.end)}
             fields |= {"stills": survey.stills, "read": True}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from tsdetect.runs.results import load_results
+from tsdetect.runs.results import load_results, result_folder
 from tsdetect.survey.journal import read_journal
 
 VIEWS_A_SIGN = 3  # More passes of one sign teach little more.
@@ -23,7 +23,7 @@ class Crop(NamedTuple):
 
 
 def reviewed_crops(folders: Sequence[Path]) -> list[Crop]:
-    sources = {source for folder in folders for source in load_results(folder).surveys}
+    sources = {one for folder in folders for one in load_results(result_folder(folder)).surveys}
     journal, crops = read_journal(sorted(sources)), []
     for decision in reversed(journal.in_force()):
         facts = decision.facts

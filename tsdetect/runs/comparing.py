@@ -17,7 +17,7 @@ from tsdetect.reports.gallery import sign_page
 from tsdetect.reports.osm import with_unit
 from tsdetect.reports.osm_extract import read_extract
 from tsdetect.runs.folders import Renewal
-from tsdetect.runs.results import Results, load_results
+from tsdetect.runs.results import Results, load_results, result_folder
 from tsdetect.survey.changes import Change, Kind, Known, find_changes
 from tsdetect.survey.coverage import Coverage
 from tsdetect.survey.rows import Row
@@ -33,6 +33,8 @@ def compare_surveys(old: Path, new: Path, out: Path) -> tuple[Counter[Kind], lis
     """Write the table and the page. Gives the count of each change, and notes for the user."""
     if out.exists() and not out.is_dir():
         raise UsageError(f"--out {out} is a file. Name a folder.")
+    title = f"from {shown(old.resolve().name)} to {shown(new.resolve().name)}"
+    old, new = old if old.is_file() else result_folder(old), result_folder(new)
     later = load_results(new)
     rows = decided(later.rows, later.surveys)
     if not any(one.route for one in later.surveys.values()) and not _placed(rows):
@@ -54,7 +56,6 @@ def compare_surveys(old: Path, new: Path, out: Path) -> tuple[Counter[Kind], lis
     is_private = later.private or bool(earlier and earlier.private)
     shown_rows = [_row(n, one, old, out, is_private) for n, one in enumerate(changes, 1)]
     records = [_record(row, one, old) for row, one in zip(shown_rows, changes, strict=True)]
-    title = f"from {shown(old.resolve().name)} to {shown(new.resolve().name)}"
     page = sign_page(
         out,
         title,

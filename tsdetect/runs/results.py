@@ -32,6 +32,12 @@ class Results:
         return any(survey.private for survey in self.surveys.values())
 
 
+def result_folder(given: Path) -> Path:
+    """The `--out` of a single source has no list of its own, and stands for that source's."""
+    inner = [] if read_record(given) else list(given.glob(f"*/{SURVEY_FILE}"))
+    return inner[0].parent if len(inner) == 1 else given
+
+
 def load_results(folder: Path) -> Results:
     """It writes nothing."""
     record, records, surveys = _open(folder)

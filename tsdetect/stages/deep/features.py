@@ -73,7 +73,8 @@ class LearntFeatures(Stored, frozen=True, tag_field="kind", tag="learnt"):
         """Squares and descriptors of the best `most` patches that pass the gate; None is all.
         Where signs crowd, there are more, or the plainest signs would take them all."""
         scores = np.concatenate([level.scores for level in levels])
-        most = most and min(max(most, PER_SURE * np.count_nonzero(scores > 0)), CROWDED * most)
+        sure = int(np.count_nonzero(scores > 0))
+        most = most and min(max(most, PER_SURE * sure), CROWDED * most)
         passed = np.flatnonzero(scores > (-np.inf if most is None else self.floor))
         if most and len(passed) > most:
             passed = np.sort(passed[np.argpartition(scores[passed], -most)[-most:]])

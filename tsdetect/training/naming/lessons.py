@@ -97,6 +97,10 @@ def taught[N: (Namer, DeepNamer)](
         for lesson, mean in zip(lessons, means, strict=True)
         if not lesson.is_drawing
     ]
+    return _with_corrections(namer, corrections)
+
+
+def _with_corrections(namer: DeepNamer, corrections: list[Correction]) -> DeepNamer:
     return replace(namer, corrections=(*namer.corrections, *corrections))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -47,11 +47,12 @@ class Signwriter:
         self.pen, self.write, self.lorries, self.withheld = pen, pen.write, lorries, withheld
 
     def layouts(self) -> Iterator[Layout]:
-        def posted(above: str, below: str = "", **options: object) -> Draw:
+        def posted(above: str, below: str = "", **options: Any) -> Draw:
             return partial(self.posted, above.split("|"), below.split("|"), **options)
 
         limit, end = "regulatory--maximum-speed-limit", "regulatory--end-of-maximum-speed-limit"
-        lit, yellow = {"ground": BLACK, "ink": WHITE}, {"ground": YELLOW}
+        lit: dict[str, Any] = {"ground": BLACK, "ink": WHITE}
+        yellow = {"ground": YELLOW}
         ring, board, white = "prohibitory", "information", "regulation"
         usual = "|".join([*5 * ["SPEED,LIMIT"], "MAXIMUM,SPEED", "SPEED", "SCHOOL,SPEED,LIMIT"])
         advisory = "regulatory--advisory-maximum-speed-limit"
@@ -398,7 +399,7 @@ class Signwriter:
         return self._allowed(decimal)
 
     def _weight(self, rng: np.random.Generator, most: int = 60) -> Number:
-        light = pick((3, 7, rng.integers(1, 10), rng.integers(1, 10)), rng)
+        light = pick((3, 7, int(rng.integers(1, 10)), int(rng.integers(1, 10))), rng)
         heavy = pick((5 * rng.integers(2, most // 5 + 1), rng.integers(10, most)), rng)
         is_light = rng.random() < 0.45
         return Number(

@@ -80,6 +80,8 @@ const picker = {
         isTyped && own.length,
         choice.family !== this.sign?.family,
         -choice.uses,
+        choice.family === "plate",
+        choice.family === "regulation",
         !choice.name,
       ];
     };
