@@ -15,6 +15,7 @@ import tsdetect
 from tsdetect.errors import TsdetectError
 from tsdetect.results import FAMILIES, FUNNEL, STAGES
 from tsdetect.stages import geometry
+from tsdetect.tracking.signs import still_signs
 from tsdetect.video.reader import VideoReader
 
 SAMPLES = Path(__file__).parent.parent / "samples"
@@ -94,6 +95,14 @@ def test_following_finds_what_a_turn_lacks(sample, model):
     assert sum(best_overlap([sign], truth["box"]) > 0.7 for sign in scan.detections) == 1
 
 
+def test_a_sign_is_not_followed_into_the_dark(detector):
+    dark = np.random.default_rng(0).integers(2, 6, (720, 1280, 3), np.uint8)
+    eager = tsdetect.Detector.load(threshold=0)
+    scan = detector.scan(dark)
+    eager.follow(dark, scan, [tsdetect.Detection((1063, 243, 1105, 270), 0.9, "plate")])
+    assert scan.detections == []
+
+
 def test_threads_share_one_detector(detector, sample):
     images = [np.roll(sample[0], -shift, axis=1) for shift in range(8)]
     with ThreadPoolExecutor(4) as pool:
@@ -127,3 +136,16 @@ def test_four_turns_cover_a_large_frame(detector, sample, y):
     frame[y - 18 : y + 18, 700:736] = tile
     signs = [sign for phase in range(4) for sign in detector.scan(frame, phase).detections]
     assert best_overlap(signs, [709, y - 9, 727, y + 9]) > 0.6
+
+
+def test_of_photos_the_nearest_view_is_a_signs_best(detector, sample):
+    image, truth = sample
+    far, near = (
+        max(
+            sign.quality
+            for sign in still_signs(one, "a.jpg", detector.detect(one))
+            if sign.family == truth["family"]
+        )
+        for one in (cv2.resize(image, None, fx=0.6, fy=0.6), image)
+    )
+    assert near > far > 0

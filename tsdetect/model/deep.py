@@ -10,7 +10,7 @@ from tsdetect.config import DetectSettings, VerifierName
 from tsdetect.model.explanation import Explanation, explain_words
 from tsdetect.model.pipeline import Pipeline
 from tsdetect.results import Scan, timed
-from tsdetect.stages import boxes
+from tsdetect.stages import boxes, windows
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.stages.boxes import Found
 from tsdetect.stages.deep.features import LearntFeatures, Level
@@ -22,6 +22,7 @@ from tsdetect.stored import Stored, expect, require
 
 PATCHES_PER = 19_000  # What the limits in the settings are for: a 720p frame.
 MOST_BATCHES = 5
+GLANCE, LEAST_CONTRAST = 10, 8  # Pixels across a box, and grey levels in it.
 SHARED_ROWS = 64  # Of the finest level, by each half: enough for the signs that it answers for.
 
 
@@ -118,7 +119,8 @@ class DeepCascade(Pipeline, frozen=True, tag="deep"):
             squares, descriptors, len(image), settings.verifier, scan, settings.threshold
         )
         with timed(scan.latency_ms, "boxes"):
-            batch, refine = ceil(size * settings.most_candidates), partial(self.refiner, image)
+            batch = ceil(size * settings.most_candidates)
+            refine = partial(self.refiner.settled, image)
             found, examined = boxes.in_batches(refine, proposals.boxes, batch, MOST_BATCHES * batch)
             scan.note(proposals.patches.boxes, proposals.patches.words, proposals.ranks < examined)
             refined, proposed, offset = self.proposer.rankings[settings.verifier].blend
@@ -126,7 +128,10 @@ class DeepCascade(Pipeline, frozen=True, tag="deep"):
         return found._replace(logits=logits)
 
     def follow(self, image: np.ndarray, boxes: np.ndarray) -> Found:
-        return self.calibrated(self.refiner(image, boxes))
+        # The refiner learnt only from what the gate passes, and may see a sign in a black wiper.
+        pixels = windows.cut(image, windows.box_affines(boxes), GLANCE)
+        shown = boxes[np.ptp(pixels, axis=(1, 2)).max(axis=1) >= LEAST_CONTRAST]
+        return self.calibrated(self.refiner(image, shown))
 
     def explain(self, family: str) -> Explanation:
         usage = self.usage[self.families.index(family)]

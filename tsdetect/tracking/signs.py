@@ -11,7 +11,7 @@ import numpy as np
 
 from tsdetect.results import Box, Detection, Guess, Unit
 from tsdetect.stages.naming.reading import number_in
-from tsdetect.tracking.motion import FrameSize, Motion
+from tsdetect.tracking.motion import FrameSize, Motion, box_size
 
 PICTURE_MARGIN = 0.2
 PICTURE_SIZE = 192
@@ -163,6 +163,7 @@ def still_signs(image: np.ndarray, path: Path | str, detections: Sequence[Detect
             in_force=found.in_force,
             above=found.above,
             image=str(path),
+            quality=float(box_size(found.box) * found.score) * (1.0 if found.name else 0.5),
             guesses=list(found.guesses),
         )
         for found in detections

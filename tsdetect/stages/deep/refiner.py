@@ -9,6 +9,7 @@ from tsdetect.stages.windows import Window
 from tsdetect.stored import Stored, require
 
 ZERO = 128  # The byte that stands for a levelled pixel of zero.
+UNLIKELY, STAYED = -2.0, 0.7  # Log-odds, and the overlap of a box with where it came from.
 
 
 class DeepRefiner(Stored, frozen=True):
@@ -32,6 +33,16 @@ class DeepRefiner(Stored, frozen=True):
         sides = np.tile(frames[:, 2:] - frames[:, :2], 2)
         boxes = candidates + self.offset_unit * outputs[:, :4] * sides
         return Found(boxes, outputs[:, 5:].argmax(axis=1), outputs[:, 4])
+
+    def settled(self, image: np.ndarray, candidates: np.ndarray) -> Found:
+        """A likely sign that was moved far gets a second look, where it landed."""
+        found = self(image, candidates)
+        again = np.flatnonzero(found.logits > UNLIKELY)
+        again = again[geometry.overlaps(found.boxes[again], candidates[again]).diagonal() < STAYED]
+        if len(again):
+            for column, second in zip(found, self(image, found.boxes[again]), strict=True):
+                column[again] = second
+        return found
 
 
 def surrounded(boxes: np.ndarray, surround: float) -> np.ndarray:

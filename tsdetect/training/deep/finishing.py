@@ -20,7 +20,7 @@ from tsdetect.training.deep.proposing import Described, outcomes
 from tsdetect.training.deep.scenes import ANY_FAMILY, Scene, sizes
 
 SIGNS_LOST = 0.003  # Of those that the refiner would find, to the verifier's floor.
-SURE_SIGNS_LOST = 0.01  # Of those that would score 0.5, when only such are asked for.
+SURE_SIGNS_LOST = 0.02  # Of those that would score 0.5, when only such are asked for.
 PICTURE = 48
 COMMON = 0.01  # A family uses the words that have this share of its patches.
 
@@ -58,7 +58,7 @@ def _refined(
     rows = []
     for scene, squares, descriptors, *_ in frames:
         proposals = proposer(squares, descriptors, len(scene.image), name, Scan())
-        found = refiner(scene.image, proposals.boxes)
+        found = refiner.settled(scene.image, proposals.boxes)
         order = np.argsort(-(found.logits + proposals.logits))
         kept = order[boxes.suppress(found.boxes[order])]
         kept = kept[sizes(found.boxes[kept]) >= 16]

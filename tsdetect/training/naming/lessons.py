@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from copy import replace
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from tsdetect.errors import UsageError
 from tsdetect.results import NO_SIGN, Box
 from tsdetect.stages.naming.deep import Correction, DeepNamer
 from tsdetect.stages.naming.namer import Namer, unit_rows
@@ -87,7 +89,9 @@ def taught[N: (Namer, DeepNamer)](
         for group in groups:
             together = np.concatenate([directions[index] for index in group])
             if isinstance(namer, Namer):
-                namer = namer.with_look(unit_rows(together.mean(axis=0)), name, family)
+                # One look that it cannot tell from another must not cost a whole review.
+                with suppress(UsageError) if len(looks) > 1 else nullcontext():
+                    namer = namer.with_look(unit_rows(together.mean(axis=0)), name, family)
             else:
                 namer = _with_look(namer, together, lessons[group[0]])
     if isinstance(namer, Namer):

@@ -19,6 +19,7 @@ from tsdetect.training.synthesis.restyling import restyle
 from tsdetect.training.synthesis.symbols import Symbol
 
 COMMON, INVENTED = 3.5, 0.35  # How often such a sign is shown, against an ordinary one.
+COMMON_LAYOUT = 6  # The share from which a lettered sign is no rarity.
 WARNINGS = ("danger", "diamond")
 # A mirror changes what these mean, or makes them a sign that does not exist.
 ONE_WAY_ROUND = re.compile(
@@ -117,7 +118,7 @@ def gather_subjects(drawings: Sequence[Drawing], without: Collection[str] = ()) 
     lorries = [symbol.ink for symbol in by_meaning["no-heavy-goods-vehicles"]]
     writer = Signwriter(pen, lorries or [np.full((8, 8), 255, np.uint8)], list(without))
     subjects += [
-        Subject(name, share, {family: draw}, is_common=True)
+        Subject(name, share, {family: draw}, is_common=share >= COMMON_LAYOUT)
         for name, family, share, draw in writer.layouts()
     ]
     subjects.append(Subject("", 12, {"direction": lambda rng: (boards.direction_board(rng), None)}))
