@@ -22,10 +22,10 @@ LANES = 16  # Output channels in one vector.
 
 _FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 _WIDE = "+avx512bw" in _FEATURES
-PIXELS = 8 if _WIDE else 4  # Summed at a time: as many as the registers hold.
 MOST_VECTORS = 2 if _WIDE else 1
 _DOTS = ("+avx512vnni" if _WIDE else "+avxvnni") in _FEATURES
 _SHORT_SUMS = "+avx2" in _FEATURES and not _DOTS
+PIXELS = 8 if _WIDE or _SHORT_SUMS else 4  # Summed at a time.
 
 _BYTE, _SHORT, _INT, _FLOAT = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
 _BYTES, _SUMS, _FLOATS = (ir.VectorType(kind, LANES) for kind in (_BYTE, _INT, _FLOAT))
