@@ -134,8 +134,8 @@ class DetectSettings(Section, frozen=True):
 
     @property
     def row_threshold(self) -> float:
-        """The score, of `row_odds` times the threshold's odds, from which a scan counts toward a
-        row. Among a video's many looks at a window or an advert, some reach the threshold."""
+        """The score, of `row_odds` times the threshold's odds, from which a sighting counts fully
+        toward a row. Among many looks at a window or an advert, some reach the threshold."""
         raised = self.row_odds * self.threshold
         return raised / (raised + 1 - self.threshold)
 

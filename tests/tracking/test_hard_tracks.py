@@ -64,6 +64,33 @@ def test_a_sign_hidden_just_as_the_car_stops_is_still_one_sign():
     assert len(tracker.finish()) == 2
 
 
+@pytest.mark.parametrize(
+    ("score", "name", "frames", "rows"),
+    [
+        (0.95, None, 12, 1),
+        (0.85, None, 12, 0),
+        (0.85, None, 45, 1),
+        (0.7, None, 300, 0),
+        (0.6, "x", 12, 1),
+    ],
+)
+def test_a_weak_find_needs_a_name_or_more_time(score, name, frames, rows):
+    tracker, found = Tracker(), Detection((800, 200, 840, 240), score, "regulation", name)
+    for frame in range(frames):
+        tracker.update(BLANK, frame / 30, [found], sure=0.9)
+    assert len(tracker.finish()) == rows
+
+
+def test_a_distant_stack_is_not_listed_beside_its_signs():
+    stack = Detection((800, 200, 822, 244), 0.87, "danger")
+    upper = Detection((801, 200, 822, 219), 0.99, "danger", "warning--children")
+    lower = Detection((801, 224, 822, 244), 0.99, "prohibitory", "regulatory--no-overtaking")
+    tracker = Tracker()
+    for frame in range(20):
+        tracker.update(BLANK, frame / 5, [stack] if frame < 6 else [upper, lower], sure=0.9)
+    assert sorted(sign.name for sign in tracker.finish()) == [lower.name, upper.name]
+
+
 def test_the_picture_of_a_thin_sign_leaves_its_neighbours_out():
     assert cut_out(BLANK, (100, 100, 200, 120)).shape[:2] == (29, 109)
 

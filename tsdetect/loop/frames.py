@@ -118,13 +118,15 @@ def process(
         tracking_ms: dict[str, float] = {}
         detections, steady, confirmed = scan.detections, scan.detections, []
         if tracker is not None and frame.time is not None:
-            scanned = [s for s in scan.detections if s.score >= detector.settings.row_threshold]
+            scanned = list(scan.detections)
             with timed(tracking_ms, "track"):
                 known = tracker.known
             detector.follow(frame.image, scan, known, named)
             with timed(tracking_ms, "track"):
                 seen = frame.image, frame.time, scan.detections, scanned
-                step = tracker.update(*seen, None if named else name)
+                step = tracker.update(
+                    *seen, None if named else name, detector.settings.row_threshold
+                )
             detections, steady, confirmed = step.detections, step.steady, step.confirmed
         # Frames that take turns at the pyramid each hold part of the evidence; alone it flickers.
         recent.append(scan)

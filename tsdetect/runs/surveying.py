@@ -43,6 +43,7 @@ class Surveyor:
         self._tracker = Tracker()
         self.has_begun = False
         self.survey = Survey(source=str(source.path), signs=[], stills=bool(source.images))
+        self.survey.row_threshold = detector.settings.row_threshold
         if record.work:
             self.survey.recording = f"{record.work.recording} {record.work.stream}"
         self._observer = Observer(self.survey)

@@ -17,6 +17,7 @@ from tsdetect.survey.stored import Survey
 from tsdetect.tracking.motion import GATE, Motion, best_pairs, measure
 from tsdetect.tracking.scene import CONTINUES, likeness
 from tsdetect.tracking.signs import Sign
+from tsdetect.tracking.track import is_unlikely
 from tsdetect.tracking.tracker import FORGET_CONFIRMED
 
 # Seconds. Dashcams overlap their clips or drop a moment between them, and stamp whole seconds.
@@ -47,7 +48,7 @@ def sign_rows(surveys: Mapping[Path, Survey]) -> list[Row]:
             groups[same[key]].append(single)
         repeats = {one for one, _ in copies.same}
         rows = [_of_one_pass(group, copies.excerpts, repeats) for group in groups.values()]
-    rows = merge_passes(mend_tracks(rows))
+    rows = [row for row in merge_passes(mend_tracks(rows)) if not _is_stray(row)]
     if len(clips) > 1 or not all(row.id for row in rows):
         for number, row in enumerate(rows, 1):
             row.id = number
@@ -59,6 +60,12 @@ def _single(part: Part) -> Row:
     folder, survey, sign = part
     track = 0 if survey.stills else sign.track or 0
     return Row(track, sign, sign.image or survey.source, folder, survey, [], [part])
+
+
+def _is_stray(row: Row) -> bool:
+    """A sequence of photos, like a video, has had several looks at it."""
+    is_in_sequence = row.survey.stills and row.sign.track is not None
+    return is_in_sequence and is_unlikely(row.sign.name, row.sign.score, row.survey.row_threshold)
 
 
 def _in_sequence(surveys: Sequence[Survey]) -> Iterator[tuple[int, int]]:

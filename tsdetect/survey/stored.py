@@ -35,6 +35,7 @@ class Survey(msgspec.Struct, kw_only=True):
     stills: bool = False
     recording: str = ""  # the digest of its content and stream
     private: bool = False
+    row_threshold: float = 0.0  # that of the settings which it was found with
     looks_back: bool = False  # a rear camera
     lapse: TimeLapse = TimeLapse()
     recorded: float | None = None  # POSIX time of time zero, by the camera's clock

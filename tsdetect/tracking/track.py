@@ -21,18 +21,22 @@ SURE_SCORE = 0.75
 LEGIBLE_SIZE = 64.0  # pixels, above which a sign is no easier to name
 SPECK_SIZE, SPECK_SHARE = 14.0, 0.02  # a box under both, in pixels and of the frame's width
 BEST_SCORES = 5
+INDEPENDENT_AFTER = 0.1  # seconds
+LEAST_ODDS = 0.5  # of a sure score's, for the best scores of a sign with no name
 SURE_TIES = 3  # sightings of a plate under one sign
 
 
 class Track:
     """`box` is the latest box, scaled to `frame`. Times are real seconds."""
 
-    def __init__(self, number: int, time: float, box: Box, frame: FrameSize, pace: Pace) -> None:
-        self.number, self.frame = number, frame
+    def __init__(
+        self, number: int, time: float, box: Box, frame: FrameSize, pace: Pace, sure: float = 0.0
+    ) -> None:
+        self.number, self.frame, self._sure = number, frame, sure
         self.motion = Motion.start(time, box, frame, pace)
         self.first_box = self.box = self._scan_box = box
         self.first_time = self.best_time = self.scan_time = time
-        self.sightings = self.scans = 0
+        self.sightings, self.scans = 0, 0.0
         self.confirmed = False
         self.votes: dict[tuple, Vote] = {}
         self.views = Views()
@@ -58,13 +62,17 @@ class Track:
         at. A followed one is not `scanned`."""
         self.box, time = box, self.motion.time
         self.sightings += 1
-        if scanned:
-            self.scans, self.scan_time, self._scan_box = self.scans + 1, time, box
         self._scores = heapq.nlargest(BEST_SCORES, [*self._scores, float(found.score)])
         size = float(box_size(found.box))
         trust = float(found.score) * (0.1 if cut_off else 1.0)
         weight = trust * min(size, LEGIBLE_SIZE) ** 2
         self.latest = found = self.views.take(found, named, weight)
+        if scanned:
+            # Weak scans that follow closely share their mistake.
+            apart = min((time - self.scan_time) / INDEPENDENT_AFTER, 1)
+            is_sure = found.name or found.score >= self._sure
+            self.scans += 1 if is_sure else apart * _odds_ratio(found.score, self._sure)
+            self.scan_time, self._scan_box = time, box
         key = found.family, found.name, 0, 0.0, found.value, found.unit, found.in_force
         vote = self.votes.setdefault(key, Vote(*key))
         vote.count += 1
@@ -86,6 +94,18 @@ class Track:
         self._is_vouched_for = sign.confirmed and self._ties[sign.number] >= SURE_TIES
 
     @property
+    def score(self) -> float:
+        return sum(self._scores) / len(self._scores)
+
+    @property
+    def is_weak(self) -> bool:
+        return not self.name and self.score < self._sure
+
+    @property
+    def is_no_sign(self) -> bool:
+        return self.family == NO_SIGN or is_unlikely(self.name, self.score, self._sure)
+
+    @property
     def above(self) -> int | None:
         number, count = self._ties.most_common(1)[0] if self._ties else (None, 0)
         return number if count >= min(SURE_TIES, self.sightings / 2) else None
@@ -95,7 +115,7 @@ class Track:
 
         Following looks only where the track says, so it is no second opinion: scans must agree.
         """
-        if self.family == NO_SIGN:
+        if self.is_no_sign or (self.is_weak and self.sightings * interval < 2 * CONFIRM_AFTER):
             return False
         if self._is_vouched_for and self.scans > 1:
             return True
@@ -109,7 +129,7 @@ class Track:
             needed = 1
         has_grown = box_size(self._scan_box) >= CONFIRM_GROWTH * box_size(self.first_box)
         is_steady = self.motion.time - self.first_time <= 1.5 * interval * self.sightings
-        if has_grown and is_steady and self.sightings > 2:
+        if has_grown and is_steady and self.sightings > 2 and self.scans >= 1:
             return True
         return self.scans >= needed and self.sightings * interval >= CONFIRM_AFTER
 
@@ -140,7 +160,7 @@ class Track:
             track=self.number,
             family=self.family,
             name=self.name,
-            score=sum(self._scores) / len(self._scores),
+            score=self.score,
             picture=to_jpeg(self._picture),
             first_time=self.first_time / time_lapse,
             best_time=self.best_time / time_lapse,
@@ -154,3 +174,13 @@ class Track:
             votes=list(self.votes.values()),
             ends=Ends(self.frame, self.first_box, self.motion, self.rest.box),
         )
+
+
+def is_unlikely(name: str | None, score: float, sure: float) -> bool:
+    """Whether a sign's best scores are too low for a row."""
+    return not name and _odds_ratio(score, sure) < LEAST_ODDS
+
+
+def _odds_ratio(score: float, sure: float) -> float:
+    """At most one."""
+    return 1.0 if score >= sure else score * (1 - sure) / (sure * (1 - score))

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tsdetect.results import NO_SIGN, Detection
-from tsdetect.stages.geometry import overlaps, sides
+from tsdetect.results import NO_SIGN, Box, Detection
+from tsdetect.stages.geometry import areas, intersections, overlaps, sides
 from tsdetect.stages.naming import plates
 from tsdetect.tracking.matching import match
 from tsdetect.tracking.motion import (
@@ -42,6 +42,7 @@ SPEEDS_KEPT, SPEED_SHARE, SPEED_ERROR, SPEED_DRIFT = 7, 0.4, 5.0, 3.0
 
 CROWD = 3  # signs, from which their common movement is the camera's
 STEADY_WITHIN = 0.05  # of its size: how far a drawn box may be from the detected one
+INSIDE = 0.7  # of a box's area
 STILL_THERE = 0.2  # the overlap with a sign's last box from which a box is no newcomer
 
 type Naming = Callable[[np.ndarray, Sequence[Detection]], list[Detection]]
@@ -93,9 +94,11 @@ class Tracker:
         detections: Sequence[Detection],
         scanned: Sequence[Detection] | None = None,
         name: Naming | None = None,
+        sure: float = 0.0,
     ) -> Step:
         """`scanned` are the detections found without a hint from `known`; by default, all.
-        With `name`, they come unnamed, and it is asked about the views that are worth it."""
+        With `name`, they come unnamed, and it is asked about the views that are worth it.
+        A score under `sure` counts for less, unless the sign has a name."""
         self._advance(image, float(time) * self.time_lapse)
         boxes = np.reshape([found.box for found in detections], (-1, 4)) / self._scale
         cut_off = is_cut_off(boxes, self._frame)
@@ -111,7 +114,7 @@ class Tracker:
         owners, smooth = self._match([named.get(i, one) for i, one in enumerate(detections)], boxes)
         for index, box in enumerate(boxes.tolist()):
             if index not in owners:
-                start = next(self._numbers), self._time, tuple(box), self._frame, self._pace()
+                start = next(self._numbers), self._time, tuple(box), self._frame, self._pace(), sure
                 owners[index] = Track(*start)
                 self._tracks.append(owners[index])
         look_at(
@@ -141,6 +144,9 @@ class Tracker:
             self._confirm([t for t in self._tracks if t.scan_time == self._start])
         )
         missed = [one for one in self._tracks if one.confirmed and one.motion.time < self._time]
+        for track in missed:
+            if track.is_weak and self._unseen(track) < FOLLOW_FOR and _holds(track.box, boxes):
+                track.confirmed = False  # It was a distant stack, whose signs now come apart.
         if any(track.shows_standstill() for track in owners.values()):
             # These were lost before they could show that they, too, stay where they are.
             for track in missed:
@@ -259,7 +265,7 @@ class Tracker:
 
     def _close(self, tracks: list[Track], at_end: bool = False) -> None:
         for track in tracks:
-            if not (track.confirmed and self._keep_signs) or track.family == NO_SIGN:
+            if not (track.confirmed and self._keep_signs) or track.is_no_sign:
                 continue
             sign = track.sign(self.time_lapse)
             assert sign.ends
@@ -269,3 +275,7 @@ class Tracker:
                 sign.ends.closing_scene = self._cuts.latest
             self._signs.append(sign)
         self._tracks = [track for track in self._tracks if track not in tracks]
+
+
+def _holds(box: Box, others: np.ndarray) -> bool:
+    return bool((intersections(np.array([box]), others) > INSIDE * areas(others)).any())
