@@ -16,7 +16,7 @@ class Muon(torch.optim.Optimizer):
         super().__init__(matrices, {"lr": rate, "weight_decay": weight_decay})
 
     @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
+    def step(self) -> None:  # type: ignore[override, unused-ignore]
         (group,) = self.param_groups
         for matrix in group["params"]:
             mean = self.state[matrix].setdefault("mean", torch.zeros_like(matrix))
