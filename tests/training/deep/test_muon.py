@@ -1,6 +1,6 @@
 import pytest
 
-torch = pytest.importorskip("torch")
+torch = pytest.importorskip("torch", reason="needs the extra `train`")
 
 from tsdetect.training.deep.muon import Muon  # noqa: E402
 

@@ -1,14 +1,13 @@
 import cv2
 import numpy as np
 import pytest
-import torch
 
 from tsdetect.model import archive
 from tsdetect.results import Detection
 from tsdetect.stages.naming.deep import DeepNamer
 from tsdetect.stages.naming.reading import MEASURES, SPEED
 from tsdetect.training.context import Context
-from tsdetect.training.naming import looks, naming, subjects
+from tsdetect.training.naming import looks, subjects
 from tsdetect.training.naming.examples import Crop, cut_scenes
 from tsdetect.training.naming.subjects import Drawing, mirrored
 from tsdetect.training.synthesis import faces, symbols
@@ -60,6 +59,9 @@ def test_a_symbol_moves_to_another_sign_without_its_bar(family):
 
 
 def test_a_namer_is_learnt_resumed_and_stored(tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch", reason="needs the extra `train`")
+    from tsdetect.training.naming import naming
+
     monkeypatch.setattr(subjects, "SYMBOL_RANGES", ((0x2600, 0x2601),))
     monkeypatch.setattr(Signwriter, "layouts", lambda writer: [])
     monkeypatch.setattr(looks, "RENDERS", 4)
