@@ -24,6 +24,8 @@ from tsdetect.video.reader import VideoReader
 SIGN = (90, 20, 114, 44)
 # Imports neither OpenCV nor PyAV itself, so that the command decides their order.
 WITH_FAKE = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs start deaf to it.
 import sys, types
 from tsdetect.cli import main
 def load(*model, **options):
