@@ -25,7 +25,7 @@ from tsdetect.loop.frames import process
 from tsdetect.machine import describe_machine
 from tsdetect.profiling.measuring import Profiler
 from tsdetect.profiling.trace import Trace
-from tsdetect.results import Scan, timed
+from tsdetect.results import timed
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.feeds import open_feed
 from tsdetect.video.reader import VideoReader
@@ -49,9 +49,9 @@ def as_a_camera(video: str, detector: Detector) -> None:
 def slower_than_the_camera(video: str, detector: Detector) -> None:
     scan = Detector.scan
 
-    def slow_scan(self: Detector, image: np.ndarray, phase: int | None = None) -> Scan:
+    def slow_scan(*arguments):
         time.sleep(SLOW_SCAN_SECONDS)
-        return scan(self, image, phase)
+        return scan(*arguments)
 
     with mock.patch.object(Detector, "scan", slow_scan):
         trace = played(video, detector)

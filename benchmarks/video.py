@@ -12,7 +12,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from fractions import Fraction
 from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -104,7 +103,7 @@ class Inputs:
         for clip in self.clips:
             with av.open(str(clip)) as container:
                 stream = container.streams.video[0]
-                if (stream.cctx.height, round(stream.average_rate)) == (height, rate):
+                if (stream.cctx.height, round(float(stream.average_rate))) == (height, rate):
                     return clip
         path = self.folder / f"{height}p{rate}.mp4"
         with av.open(str(path), "w") as container:
@@ -122,7 +121,7 @@ def _loop(clip: Path, path: Path, seconds: float) -> Path:
         with av.open(str(clip)) as source:
             video = source.streams.video[0]
             stream = output.add_stream_from_template(video)
-            length, frames = video.duration, round(seconds * Fraction(video.average_rate))
+            length, frames = video.duration, round(seconds * float(video.average_rate))
         for packet in islice(_looped_packets(clip, length), frames):
             packet.stream = stream
             output.mux(packet)
