@@ -1,7 +1,7 @@
 """What fifty decisions teach about a country that the model's namer never saw.
 
-    git show c1824db:models/default.npz > /tmp/german.npz
-    python -m benchmarks.decisions DATA --model /tmp/german.npz [--country tt100k|lisa]
+    git show c1824db:models/default.npz > german.npz
+    python -m benchmarks.decisions DATA --model german.npz [--country tt100k|lisa]
 
 Fifty random crops become a result folder, are decided by their labels as the page would decide
 them, and go through `tsdetect teach`. Both models then name the crops of every other physical
