@@ -73,7 +73,8 @@ def test_a_stopped_run_is_readable_and_unfinished(start, tmp_path, long_clip, na
     if name == "SIGKILL":
         assert shown >= max(frames - 66, 60)
     else:
-        assert process.returncode == 130 and messages.endswith("to finish.\nInterrupted.\n")
+        assert process.returncode == 130, messages
+        assert messages.endswith("to finish.\nInterrupted.\n")
         assert abs(shown - frames) <= 1
         assert "stop" in (folder / "signs.csv").read_text()
 
@@ -175,3 +176,16 @@ def test_kernels_run_with_nowhere_to_cache(start, tmp_path):
     code = "import hdr, numpy; hdr.tone_map(numpy.zeros((2, 2, 3), 'uint8'), 18)"
     process = start(code, HOME=str(blocked), XDG_CACHE_HOME=str(blocked), NUMBA_CACHE_DIR="")
     assert (process.communicate()[1], process.returncode) == ("", 0)
+
+
+def test_an_error_that_an_interruption_causes_does_not_hide_it(tmp_path, monkeypatch):
+    def scan(*arguments):
+        try:
+            raise KeyboardInterrupt
+        finally:
+            raise RuntimeError("release unlocked lock")
+
+    monkeypatch.chdir(tmp_path)
+    fakes.install(monkeypatch)
+    monkeypatch.setattr(fakes.FakeDetector, "scan", scan)
+    assert fakes.invoke("run", fakes.write_video(tmp_path / "a.mp4"), "--threads", 1) == 130

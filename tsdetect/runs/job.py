@@ -74,6 +74,19 @@ def _alone(outcome: Outcome, options: RunOptions) -> Iterator[None]:
         outcome.record.errors.append(failure(outcome.recording.source.path, error))
 
 
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ctrl-C can land inside a lock or a half-made change, whose own error must not hide it."""
+    try:
+        yield
+    except Exception as error:
+        earlier: BaseException | None = error
+        while earlier := earlier and earlier.__context__:
+            if isinstance(earlier, KeyboardInterrupt):
+                raise KeyboardInterrupt from error
+        raise
+
+
 class _Job:
     def __init__(self, outcome: Outcome, options: RunOptions) -> None:
         self.outcome, self.options = outcome, options
@@ -123,7 +136,8 @@ class _Job:
         surveyor = Surveyor(self.source, detector, self.options, record)
         survey = surveyor.survey
         try:
-            surveyor.run(place, lambda: self._make_way(place), on_progress)
+            with _interruptible():
+                surveyor.run(place, lambda: self._make_way(place), on_progress)
         except BaseException as error:
             if not surveyor.has_begun:
                 raise
