@@ -1,5 +1,7 @@
 """A network on levelled windows, from the first block of three stages of a pretrained ResNet-18."""
 
+from functools import cache
+
 import timm
 import torch
 from torch import Tensor, nn
@@ -27,8 +29,7 @@ class WindowNetwork(nn.Module):
         self.graph = Graph([*steps, Step(len(steps), hidden, side)])
         self.outputs = nn.Linear(hidden, outputs)
         if pretrained:
-            state = timm.create_model(PRETRAINED, pretrained=True).state_dict()
-            self._start_from(list(steps.values()), state)
+            self._start_from(list(steps.values()), _pretrained())
 
     def forward(self, pixels: Tensor) -> Tensor:
         with half_precision():
@@ -55,6 +56,11 @@ class WindowNetwork(nn.Module):
             filters = functional.normalize(filters.permute(0, 2, 3, 1).flatten(1))
             weights.copy_(2 * filters * gains.sign()[:, None])
             norm.load_state_dict({"weight": gains.abs(), "bias": state[f"{names[1]}.bias"]}, False)
+
+
+@cache  # The hub is asked at the start of a long run, and not again in its middle.
+def _pretrained() -> dict[str, Tensor]:
+    return timm.create_model(PRETRAINED, pretrained=True).state_dict()
 
 
 def _plan(size: int) -> tuple[dict[Step, Origin], int]:
