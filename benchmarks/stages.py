@@ -78,10 +78,12 @@ def unfiltered(proposer):
 
 def ablations(detector, examples):
     (cascade,), settings = detector.model.pipelines, detector.settings
-    proposer, ranking = cascade.proposer, cascade.proposer.rankings[settings.verifier]
+    proposer, trunk = cascade.proposer, cascade.features.trunk
+    ranking = proposer.rankings[settings.verifier]
 
-    def variant(proposer=proposer, **changes):
-        model = replace(detector.model, pipelines=(replace(cascade, proposer=proposer),))
+    def variant(proposer=proposer, features=cascade.features, **changes):
+        changed = replace(cascade, proposer=proposer, features=features)
+        model = replace(detector.model, pipelines=(changed,))
         return Detector(model, replace(settings, **changes))
 
     def ranked(**changes):
@@ -89,7 +91,8 @@ def ablations(detector, examples):
 
     variants = {
         "As shipped": variant(),
-        "No gate": variant(gate=False),
+        "No sieves": variant(features=replace(cascade.features, trunk=trunk.everywhere())),
+        "No sieves and no gate": variant(gate=False),
         "No appearance filter": variant(unfiltered(proposer)),
         **{f"`--verifier {name}`": variant(verifier=name) for name in proposer.rankings},
         "The refiner's score alone": variant(ranked(blend=(1, 0, 0))),

@@ -85,6 +85,10 @@ class Inputs:
     def card(self, number: int) -> Path:
         return self._copies([self.video(720, 30, 1).read_bytes()], number, "mp4")
 
+    def joined(self, number: int) -> Path:
+        """The clips of `card` as one file."""
+        return _loop(self.video(720, 30, 1), self.folder / f"{number}-joined.mp4", number)
+
     def _copies(self, contents: list[bytes], number: int, suffix: str) -> Path:
         folder = self.folder / f"{number}-{suffix}"
         folder.mkdir(exist_ok=True)
@@ -196,8 +200,11 @@ class Rows:
         number = round(500 * self.scale)
         card = self.inputs.card(number)
         with tempfile.TemporaryDirectory(dir=self.inputs.folder) as out:
-            print(f"{number} one-second 720p clips:", self.run(card, "--no-video", "--out", out))
+            clips = self.run(card, "--no-video", "--out", out)
+            print(f"{number} one-second 720p clips:", clips)
             print("again, with nothing to do:", self.run(card, "--no-video", "--out", out))
+        whole = self.run(self.inputs.joined(number), "--no-video")
+        print(f"the same frames in one file: {whole}; {clips.seconds / whole.seconds:.2f}x")
 
     def row_memory(self) -> None:
         short, long = (self.play(1080, 30, 60 * minutes) for minutes in (3, 30))

@@ -34,6 +34,7 @@ from tsdetect.training.deep.scenes import Scene
 
 # The second cycle is for small signs in shadow and in poor video, which the first leaves weak.
 CYCLES = Cycle(36_000, 6e-3), Cycle(15_000, 2.5e-3, {"gtsdb": 2, "compressed": 2.5}, dimmed=0.12)
+SIEVES = CYCLES[1]._replace(steps=12_000, rate=6e-3)
 REFINER_STEPS = 17_000
 PIXELS = "scenes.bin"
 SHARES = {"bdd": 1.0, "gtsdb": 1.3, "compressed": 0.7, "backgrounds": 3.0, "roadsigns": 0.5}
@@ -63,7 +64,14 @@ def learn_detector(
     features = pipeline.learn_features(corpus, cycles, context)
     training, proposer = propose(corpus, features, context)
     described = [proposing.describe(features, scene) for scene in held_out]
-    return finish(features, proposer, refining.result(), training, described, SETTINGS)
+    model = finish(features, proposer, refining.result(), training, described, SETTINGS)
+    return with_sieves(model, corpus, effort, context)
+
+
+def with_sieves(model: Model, corpus: Corpus, effort: float, context: Context) -> Model:
+    (cascade,), cycle = model.pipelines, SIEVES._replace(steps=ceil(effort * SIEVES.steps))
+    features = pipeline.learn_sieves(corpus, cascade.features, cycle, context)
+    return replace(model, pipelines=(replace(cascade, features=features),))
 
 
 def learn_refiner(

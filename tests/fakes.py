@@ -33,7 +33,7 @@ class FakeDetector:
     def detect(self, image):
         return self.scan(image).detections
 
-    def scan(self, image, phase=None, named=True):
+    def scan(self, image, turn=None, named=True):
         scan = Scan()
         with timed(scan.latency_ms, "features"):
             time.sleep(self.delay)

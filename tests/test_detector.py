@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from copy import replace
 from itertools import islice
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 
 import tsdetect
 from tsdetect.errors import TsdetectError
-from tsdetect.results import FAMILIES, FUNNEL, STAGES
+from tsdetect.results import FAMILIES, FUNNEL, STAGES, Turn
 from tsdetect.stages import geometry
 from tsdetect.tracking.signs import still_signs
 from tsdetect.video.reader import VideoReader
@@ -88,11 +89,39 @@ def test_fifty_signs_in_one_frame_are_all_found(detector, sample):
 def test_following_finds_what_a_turn_lacks(sample, model):
     detector, (image, truth) = tsdetect.Detector.load(model), sample
     image = np.pad(image, ((0, 360), (0, 640), (0, 0)), "edge")
-    scan = detector.scan(image, phase=1 if model == "default" else 0)
+    scan = detector.scan(image, Turn(2 if model == "default" else 0))
     assert best_overlap(scan.detections, truth["box"]) < 0.5
     known = tsdetect.Detection(tuple(np.array(truth["box"]) + 6), 0.9, truth["family"])
     detector.follow(image, scan, [known, known])
     assert sum(best_overlap([sign], truth["box"]) > 0.7 for sign in scan.detections) == 1
+
+
+def test_sieves_spare_most_of_a_frame_and_keep_its_sign(detector, sample):
+    image, _truth = sample
+    (cascade,) = detector.model.pipelines
+    scores = cascade.features.extract(image)[0].scores
+    assert np.isfinite(scores).mean() < 0.4
+    ungated = tsdetect.Detector(detector.model, replace(detector.settings, gate=False)).scan(image)
+    assert ungated.funnel["past_gate"] == ungated.funnel["patches"]
+    assert best_overlap(detector.detect(image), ungated.detections[0].box) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("size", "gap", "scans"),
+    [
+        ((360, 640), 1 / 30, 24),
+        ((720, 1280), 1 / 30, 12),
+        ((720, 1280), 1 / 60, 6),
+        ((1080, 1920), 1 / 30, 6),
+        ((2160, 3840), 1 / 30, 6),
+        ((1080, 1920), 1 / 15, 12),
+    ],
+)
+def test_video_is_scanned_by_its_size_and_real_time(detector, size, gap, scans):
+    frame = np.zeros((*size, 3), np.uint8)
+    assert (
+        sum(bool(detector.scan(frame, Turn(n, gap)).funnel["patches"]) for n in range(24)) == scans
+    )
 
 
 def test_a_sign_is_not_followed_into_the_dark(detector):
@@ -128,13 +157,13 @@ def test_only_limits_the_families_and_checks_them(sample):
 
 
 @pytest.mark.parametrize("y", [100, 540, 560, 900])
-def test_four_turns_cover_a_large_frame(detector, sample, y):
+def test_eight_turns_cover_a_large_frame(detector, sample, y):
     image, truth = sample
     x, middle = geometry.centres(np.array(truth["box"])).astype(int)
     frame = np.full((1080, 1920, 3), 120, np.uint8)
     tile = cv2.resize(image[middle - 48 : middle + 48, x - 48 : x + 48], (36, 36), interpolation=3)
     frame[y - 18 : y + 18, 700:736] = tile
-    signs = [sign for phase in range(4) for sign in detector.scan(frame, phase).detections]
+    signs = [sign for turn in range(8) for sign in detector.scan(frame, Turn(turn)).detections]
     assert best_overlap(signs, [709, y - 9, 727, y + 9]) > 0.6
 
 

@@ -14,7 +14,7 @@ from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.machine import usable_cores
 from tsdetect.model import archive
 from tsdetect.model.model import Model
-from tsdetect.results import BROAD_FAMILIES, NO_SIGN, Detection, Scan, timed
+from tsdetect.results import BROAD_FAMILIES, NO_SIGN, Detection, Scan, Turn, timed
 from tsdetect.stages import boxes, geometry, kernel, matrix
 from tsdetect.stages.boxes import Found
 from tsdetect.stages.naming.plates import tied
@@ -92,15 +92,16 @@ class Detector:
         """The signs in an image, best first."""
         return self.scan(image).detections
 
-    def scan(self, image: np.ndarray, phase: int | None = None, named: bool = True) -> Scan:
-        """Detections with timings. Video counts its frames in `phase`, to scan a part of each,
-        and leaves the signs to be `named` from their best views."""
+    def scan(self, image: np.ndarray, turn: Turn | None = None, named: bool = True) -> Scan:
+        """Detections with timings. A video's frame is scanned in part or not at all, by its
+        `turn`, and leaves the signs to be `named` from their best views."""
         image, scan, found = as_bgr(image), Scan(), []
         height, width = image.shape[:2]
         zoom = max(min(height, width) / self.settings.working_height, 1)
         extracted: dict[tuple, Any] = {}  # Pipelines with equal extractors share the work.
         for pipeline in self.model.pipelines:
-            features, part = key = pipeline.features, pipeline.part(height, width, zoom, phase)
+            part = pipeline.part(height, width, zoom, turn)._replace(gated=self.settings.gate)
+            key = (features := pipeline.features), part
             if key not in extracted:
                 with timed(scan.latency_ms, "features"):
                     extracted[key] = features.extract(image, part)

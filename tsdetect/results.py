@@ -64,6 +64,14 @@ class Evidence:
     kept: np.ndarray
 
 
+class Turn(NamedTuple):
+    """A frame that may share a scan with its neighbours: its count, and how far apart they are, in
+    seconds of ordinary driving."""
+
+    number: int
+    gap: float = 1 / 30
+
+
 @dataclass(slots=True)
 class Scan:
     """Detections, with the milliseconds of each stage and the count after each filter."""

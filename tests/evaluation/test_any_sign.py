@@ -15,7 +15,7 @@ BOXES = [(10, 10, 40, 35), (60, 10, 140, 80), (150, 10, 160, 20)]
 def test_boxes_of_no_known_family_are_scored_by_size_and_by_light(
     tmp_path, monkeypatch, listed, night_recall
 ):
-    def scan(self, image, phase=None):
+    def scan(self, image, turn=None):
         """The middle-sized sign is missed in the dark."""
         return Scan([Detection(box, 0.9, "stop") for box in BOXES[int(image.mean() < 50) :]])
 

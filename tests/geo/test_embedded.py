@@ -4,6 +4,7 @@ import struct
 import pytest
 
 from tests.geo.drives import clip, gpx, located, northward, novatek_fix, second_of, with_fixes
+from tsdetect.geo import exiftool as tool
 from tsdetect.survey.positions import time_lapse_of
 from tsdetect.video.lapse import TimeLapse
 
@@ -67,7 +68,7 @@ def test_gopro_track_is_read_from_the_video(shared_data):
 
 
 def test_an_exiftool_that_does_not_know_gps9_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("tsdetect.geo.exiftool._run", lambda video: {"Doc1:GoPro_GPS9": "1 2 3"})
+    monkeypatch.setattr("tsdetect.geo.exiftool._run", lambda _: [{"Doc1:GoPro_GPS9": "1 2 3"}])
     (note,) = located(clip(tmp_path / "a.mp4"))[1]
     assert "too old" in note
 
@@ -77,3 +78,15 @@ def test_a_missing_exiftool_is_named_unless_there_is_a_track(tmp_path, monkeypat
     (note,) = located(video := clip(tmp_path / "a.mp4"))[1]
     assert "ExifTool is missing" in note
     assert located(video, gpx(tmp_path / "t.gpx"))[1] == []
+
+
+@pytest.mark.parametrize("lost", [False, True])
+def test_short_clips_share_a_start_of_exiftool_and_keep_their_own_fixes(
+    tmp_path, monkeypatch, lost
+):
+    videos = [with_fixes(clip(tmp_path / f"{n}.mp4"), range(n)) for n in (5, 3, 8)]
+    starts, run = [], tool._run
+    monkeypatch.setattr(tool, "_run", lambda some: starts.append(some) or run(some))
+    with tool.expecting([videos[0], *lost * [tmp_path / "gone.mp4"], *videos[1:]]):
+        assert [len(list(tool.read_embedded(video))) for video in videos] == [5, 3, 8]
+    assert len(starts) == 1 + lost

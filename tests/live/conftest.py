@@ -16,8 +16,8 @@ NAMES = {
 class LimitDetector(fakes.FakeDetector):
     """Red squares are limits of 50, and blue ones of 30."""
 
-    def scan(self, image, phase=None, named=True):
-        scan = super().scan(image, phase)
+    def scan(self, image, turn=None, named=True):
+        scan = super().scan(image, turn)
         scan.detections = [replace(one, name=NAMES[one.family]) for one in scan.detections]
         return scan
 

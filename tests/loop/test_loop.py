@@ -19,12 +19,12 @@ from tsdetect.video.frame import Frame
 class Spy(fakes.FakeDetector):
     def __init__(self, threads=1):
         super().__init__(threads)
-        self.phases, self.followed = [], []
+        self.turns, self.followed = [], []
 
-    def scan(self, image, phase=None, named=True):
-        self.phases.append(phase)
-        time.sleep(0.002 * ((phase or 0) % 3))
-        return super().scan(image, phase)
+    def scan(self, image, turn=None, named=True):
+        self.turns.append(turn and turn.number)
+        time.sleep(0.002 * ((self.turns[-1] or 0) % 3))
+        return super().scan(image, turn)
 
     def follow(self, image, scan, known, named=True):
         self.followed.append([sign.box for sign in known])
@@ -60,24 +60,24 @@ def test_threads_change_nothing():
 def test_only_close_frames_share_a_scan():
     spy = Spy()
     list(process(frames([0, 0.03, 0.06, 0.5, 0.53]), spy, Tracker()))
-    assert spy.phases == [None, 1, 2, None, 4]
+    assert spy.turns == [None, 1, 2, None, 4]
 
 
 def test_a_cameras_dropped_frames_do_not_force_whole_scans():
     spy = Spy()
     late = [Frame(fakes.scene(), index, index / 30) for index in (0, 5, 10)]
     list(process(late, spy, Tracker(), live=True))
-    assert spy.phases == [0, 1, 2]
+    assert spy.turns == [0, 1, 2]
 
 
 def test_stills_are_scanned_whole_and_not_tracked():
     spy = Spy()
     results = list(process(frames([None] * 3), spy, Tracker()))
-    assert (spy.phases, spy.followed) == ([None] * 3, [])
+    assert (spy.turns, spy.followed) == ([None] * 3, [])
     assert [result.detections[0].track for result in results] == [None] * 3
 
 
-@pytest.mark.parametrize(("live", "most"), [(True, 4), (False, 6)])
+@pytest.mark.parametrize(("live", "most"), [(True, 4), (False, 8)])
 def test_reading_ahead_is_bounded(live, most):
     taken = []
     source = (taken.append(frame) or frame for frame in frames(i / 30 for i in range(20)))

@@ -14,6 +14,7 @@ from tsdetect.config import load_config
 from tsdetect.model import archive
 from tsdetect.model.classifier import Classifier
 from tsdetect.model.model import Model, locate_model
+from tsdetect.results import Turn
 
 RESULTS = json.loads((HERE / "results.json").read_text())
 CASES = dict(cases())
@@ -34,6 +35,7 @@ def test_results_are_those_of_the_release(name):
         # Another processor's rounding sends a patch or two to another word.
         assert Classifier.load(HERE / model).scores(image) == pytest.approx(expected, abs=5e-3)
         return
+    turn = None if turn is None else Turn(turn)
     scan = Detector.load(HERE / model if "." in model else model, **options).scan(image, turn)
     assert scan.image_logits == pytest.approx(expected["image_logits"], rel=1e-3, abs=1e-3)
     assert len(scan.detections) == len(expected["signs"])

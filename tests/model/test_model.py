@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 import zipfile
@@ -22,6 +23,18 @@ def test_a_shipped_model_holds_only_arrays_and_json_and_survives_saving(name, tm
         assert json.loads(copy["header.json"])["format"] == len(upgrades.MODEL) + 1
         assert all(copy[entry].dtype.kind in "fiu" for entry in copy.files[:-1])
     assert locate_model(name).stat().st_size < 10e6
+
+
+def test_a_model_of_format_2_has_no_sieves_and_opens(tmp_path):
+    with zipfile.ZipFile(locate_model("default")) as new:
+        entries = {name: new.read(name) for name in new.namelist()}
+    header = re.sub(rb',"where":(null|\[.*?\])', b"", entries["header.json"])
+    with zipfile.ZipFile(tmp_path / "old.npz", "w") as old:
+        entries["header.json"] = json.dumps(json.loads(header) | {"format": 2})
+        for name, content in entries.items():
+            old.writestr(name, content)
+    layers = Model.load(tmp_path / "old.npz").pipelines[0].features.trunk.layers
+    assert {layer.where for layer in layers} == {None}
 
 
 def test_a_newer_model_asks_for_an_upgrade(tmp_path):

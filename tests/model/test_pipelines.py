@@ -13,6 +13,7 @@ from tsdetect import Detector
 from tsdetect.config import DetectSettings, load_config
 from tsdetect.errors import UsageError
 from tsdetect.model.model import Model
+from tsdetect.results import Turn
 from tsdetect.stages.features import Sift
 
 CASCADE = HERE / "cascade.npz"
@@ -56,7 +57,7 @@ def test_a_better_camera_finds_what_1080p_finds(height):
     truth = [draw_sign(frame, "ring", 150 + 401 * i, 100 + 219 * i, 11) for i in range(5)]
     zoom, detector = height / 1080, Detector.load(CASCADE)
     larger = cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-    for turns in [None], range(4):
+    for turns in [None], map(Turn, range(4)):
         signs = [sign for turn in turns for sign in detector.scan(larger, turn).detections]
         for box in truth:
             assert any(np.divide(sign.box, zoom) == pytest.approx(box, abs=5) for sign in signs)

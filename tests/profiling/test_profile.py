@@ -173,17 +173,17 @@ def test_only_a_budget_that_was_given_sets_the_status(clip, monkeypatch, capsys)
     assert json.loads(Path("late.json").read_text())["budget"]["missed"] == 2
 
 
-def test_full_scan_gives_no_frame_a_phase(clip, monkeypatch):
-    phases, scan = [], FakeDetector.scan
+def test_full_scan_gives_no_frame_a_turn(clip, monkeypatch):
+    turns, scan = [], FakeDetector.scan
     monkeypatch.setattr(
         FakeDetector,
         "scan",
-        lambda self, image, phase, named: phases.append(phase) or scan(self, image),
+        lambda self, image, turn, named: turns.append(turn) or scan(self, image),
     )
     assert profiled(clip, "--full-scan")["settings"]["scan"] == "full"
-    assert set(phases) == {None}
+    assert set(turns) == {None}
     assert profiled(clip)["settings"]["scan"] == "shared"
-    assert len(set(phases)) > 2
+    assert len(set(turns)) > 2
 
 
 def test_a_sweep_ends_in_the_largest_size_on_the_fewest_threads(tmp_path, capsys):

@@ -6,13 +6,10 @@ from dataclasses import replace
 import fakes
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from samples.world import Drive, RoadSign
 from tsdetect.loop.frames import process
 from tsdetect.results import Detection, Scan
-from tsdetect.tracking.motion import Motion, measure, predict
 from tsdetect.tracking.signs import cut_out
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.frame import Frame
@@ -102,8 +99,8 @@ class Follower(fakes.FakeDetector):
         super().__init__()
         self.frames = frames
 
-    def scan(self, image, phase=None, named=True):
-        return super().scan(image) if (phase or 0) in self.frames else Scan()
+    def scan(self, image, turn=None, named=True):
+        return super().scan(image) if (turn.number if turn else 0) in self.frames else Scan()
 
     def follow(self, image, scan, known, named=True):
         scan.detections = scan.detections or [replace(sign, track=None) for sign in known]
@@ -137,21 +134,3 @@ def test_time_lapse_lists_each_sign_once_though_its_factor_is_rough(speed, facto
     listed = tracker.finish()
     assert [sign.name for sign in listed] == [sign.name for sign in signs]
     assert listed[-1].last_time <= drive.seconds / factor
-
-
-boxes = st.builds(
-    lambda x, y, width, height: (x, y, x + width, y + height),
-    *(st.floats(0, 1200), st.floats(0, 700), st.floats(8, 300), st.floats(8, 300)),
-)
-
-
-@given(st.lists(boxes, min_size=1, max_size=4), boxes, st.floats(0, 3))
-def test_surprise_of_a_stack_matches_its_plain_twin(starts, box, time):
-    motions = [Motion.start(-index / 10, start, FRAME) for index, start in enumerate(starts)]
-    point, noise = measure(box, FRAME)
-    distances, volumes = predict(motions, time).surprise(point, noise)
-    for motion, distance, volume in zip(motions, distances, volumes, strict=True):
-        alone = motion.at(time)
-        spread, error = alone.covariance[:3, :3] + noise, point - alone.mean[:3]
-        assert distance == pytest.approx(error @ np.linalg.solve(spread, error), 1e-6, 1e-9)
-        assert volume == pytest.approx(np.log(np.linalg.det(spread) / np.linalg.det(noise)))

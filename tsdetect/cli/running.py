@@ -1,7 +1,7 @@
 """A run as the terminal sees it: progress, a line for each problem, and the closing summary."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from rich.progress import Progress
@@ -13,6 +13,7 @@ from tsdetect.geo.sources import read_track
 from tsdetect.reports.exports import listed_rows
 from tsdetect.runs.batch import claimed
 from tsdetect.runs.cluster import run_on_cluster
+from tsdetect.runs.foresight import foreseen
 from tsdetect.runs.job import Outcome, consult_neighbours, run_recording
 from tsdetect.runs.lists import Run, write_combined
 from tsdetect.runs.recordings import Recording, find_recordings
@@ -46,7 +47,10 @@ def run_sources(
     if not recordings:
         return False
     finished: dict[Recording, Outcome] = {}
-    with claimed(recordings, out, combined, options.force, lambda line: _tell([line])) as places:
+    with (
+        claimed(recordings, out, combined, options.force, lambda line: _tell([line])) as places,
+        foreseen({} if scheduler else places, options, detector.threads) as queue,
+    ):
         if not scheduler:
             warm_up(detector, quiet)
         began = time.perf_counter()
@@ -55,7 +59,7 @@ def run_sources(
             for outcome in (
                 run_on_cluster(scheduler, places, load, options, say)
                 if scheduler
-                else _run_here(places, detector, options, bars)
+                else _run_here(queue, places, detector, options, bars)
             ):
                 record = outcome.record
                 if record.lapse and record.lapse.factor > 1 and not quiet:
@@ -97,14 +101,18 @@ def run_sources(
 
 
 def _run_here(
-    places: Mapping[Recording, Path], detector: Detector, options: RunOptions, bars: Progress
+    queue: Iterable[Recording],
+    places: Mapping[Recording, Path],
+    detector: Detector,
+    options: RunOptions,
+    bars: Progress,
 ) -> Iterator[Outcome]:
     def show(done: int, expected: int | None) -> None:
         bars.update(task, completed=done, total=expected and max(expected, done))
 
-    for recording, folder in places.items():
+    for recording in queue:
         task = bars.add_task(printable(recording.source.name), total=None)
-        yield run_recording(recording, folder, detector, options, show)
+        yield run_recording(recording, places[recording], detector, options, show)
         bars.remove_task(task)
 
 

@@ -12,6 +12,7 @@ lazy import av  # after OpenCV, whose window hangs otherwise
 from tsdetect.errors import TsdetectError
 from tsdetect.geo.route import posix_time
 from tsdetect.tracking.scene import CONTINUES, likeness, thumbnail
+from tsdetect.video.demuxer import UNDECODED
 from tsdetect.video.reader import VideoReader
 
 NAME_TIME = re.compile(r"(20\d\d)[-_]?(\d\d)[-_]?(\d\d)[-_T ]?(\d\d)[-_.]?(\d\d)[-_.]?(\d\d)")
@@ -57,7 +58,7 @@ def read_header(video: Path) -> Header:
 @cache  # Each chapter asks about all those before it.
 def _read_header(video: Path, _modified: int) -> Header:
     try:
-        with av.open(str(video)) as container:
+        with av.open(str(video), options=UNDECODED) as container:
             tags, duration = container.metadata, (container.duration or 0) / av.time_base
     except av.FFmpegError, OSError, ValueError:
         return Header()

@@ -6,7 +6,9 @@ import os
 import shutil
 import subprocess
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,22 @@ from tsdetect.geo.route import Fix, posix_time
 TAGS = "SampleTime", "GPSLatitude", "GPSLongitude", "GPSDateTime", "GPSMeasureMode", "GPSStatus"
 # -ee3 finds streams that a transport stream does not declare; -u, GPS9 where it is not understood.
 OPTIONS = "-json", "-n", "-G3", "-ee3", "-u", "-*GPS9", "-Warning", "-api", "LargeFileSupport=1"
+# Starting ExifTool takes longer than reading a short clip, so those share a start.
+BATCH_FILES, BATCH_BYTES = 64, 2**28
+
+type Answer = dict[str, Any]
+
+_expected: dict[Path, Answer | None] = {}
+
+
+@contextmanager
+def expecting(videos: Sequence[Path]) -> Iterator[None]:
+    """These will be read, in this order."""
+    _expected.update(dict.fromkeys(video.absolute() for video in videos))
+    try:
+        yield
+    finally:
+        _expected.clear()
 
 
 def find_exiftool() -> str | None:
@@ -23,7 +41,7 @@ def find_exiftool() -> str | None:
 
 
 def read_embedded(video: Path) -> Iterator[Fix]:
-    output = _run(video)
+    output = _answer(video.absolute())
     documents: dict[str, dict[str, Any]] = defaultdict(dict)
     for key, value in output.items():
         group, _, tag = key.partition(":")
@@ -45,24 +63,48 @@ def read_embedded(video: Path) -> Iterator[Fix]:
             yield Fix(math.nan if made_up else utc, north, east, time=time)
 
 
-def _run(video: Path) -> dict[str, Any]:
+def _answer(video: Path) -> Answer:
+    if video in _expected and _expected[video] is None:
+        # Where a file is missing or gets no answer, each is asked alone.
+        with suppress(OSError, ValueError, TsdetectError):
+            batch = _batch(video)
+            _expected.update(list(zip(batch, _run(batch), strict=True)))
+    return _expected.pop(video, None) or _run([video])[0]
+
+
+def _batch(first: Path) -> list[Path]:
+    waiting = [video for video, answer in list(_expected.items()) if answer is None]
+    batch, size = list[Path](), 0
+    for video in islice(waiting, waiting.index(first), None):
+        size += video.stat().st_size
+        if batch and (size > BATCH_BYTES or len(batch) == BATCH_FILES):
+            break
+        batch.append(video)
+    return batch
+
+
+def _run(videos: Sequence[Path]) -> list[Answer]:
     if not (program := find_exiftool()):
         raise TsdetectError(
             "GPS inside videos is not read, as ExifTool is missing: install it from exiftool.org"
         )
-    # Windows garbles names on a command line, so the name goes in as a line of UTF-8.
-    name = os.fsencode(video.absolute())
-    if b"\n" in name:
-        name = b"#[CSTR]" + name.replace(b"\\", b"\\\\").replace(b"\n", b"\\n")
     tags = (f"-{tag}" for tag in TAGS)
     command = [program, *OPTIONS, *tags, "-charset", "filename=utf8", "-@", "-"]
     try:
-        done = subprocess.run(command, input=name + b"\n", capture_output=True)
-        return json.loads(done.stdout.decode(errors="replace"))[0]
+        done = subprocess.run(command, input=b"".join(map(_line, videos)), capture_output=True)
+        return json.loads(done.stdout.decode(errors="replace"))
     except (OSError, ValueError) as error:
         raise TsdetectError(
             f"ExifTool gave no answer: check that `{program} -ver` works"
         ) from error
+
+
+def _line(video: Path) -> bytes:
+    """Windows garbles names on a command line, so each goes in as a line of UTF-8."""
+    name = os.fsencode(video)
+    if b"\n" in name:
+        name = b"#[CSTR]" + name.replace(b"\\", b"\\\\").replace(b"\n", b"\\n")
+    return name + b"\n"
 
 
 def _number(value: object) -> float:

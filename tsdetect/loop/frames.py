@@ -3,22 +3,22 @@
 import json
 import time as clock
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from tsdetect.detector import Detector
+from tsdetect.loop.turns import with_turns
 from tsdetect.parallel import ordered_map
-from tsdetect.results import Detection, Evidence, Scan, timed
+from tsdetect.results import Detection, Evidence, Scan, Turn, timed
 from tsdetect.tracking.events import Event
 from tsdetect.tracking.signs import Sign
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.frame import Frame
 
-# Frames further apart than this show too different a road to share one scan of the pyramid.
-MAX_SHARED_GAP_SECONDS = 0.07
 MOST_TURNS = 4
+AHEAD = 3  # Frames waiting for a thread: enough to reach the next that is scanned.
 # Behind a slow sink every frame in flight is one more that a result must wait for.
 MOST_LIVE_THREADS = 4
 
@@ -95,10 +95,10 @@ def process(
     closely, the tracker chooses which views to name.
     """
 
-    def scan_frame(job: tuple[Frame, int | None]) -> tuple[Frame, Scan, bool]:
-        frame, phase = job
-        named = tracker is None or phase is None
-        return frame, detector.scan(frame.image, None if full_scan else phase, named), named
+    def scan_frame(job: tuple[Frame, Turn | None]) -> tuple[Frame, Scan, bool]:
+        frame, turn = job
+        named = tracker is None or turn is None
+        return frame, detector.scan(frame.image, None if full_scan else turn, named), named
 
     def name(image: np.ndarray, signs: Sequence[Detection]) -> list[Detection]:
         before = scan.latency_ms["naming"]
@@ -111,8 +111,9 @@ def process(
     threads = min(detector.threads, MOST_LIVE_THREADS) if live else detector.threads
     for frame, scan, named in ordered_map(
         scan_frame,
-        _phased(frames, live, tracker.time_lapse if tracker else 1.0),
+        with_turns(frames, live, tracker.time_lapse if tracker else 1.0),
         threads,
+        ahead=AHEAD,
         live=live,
     ):
         tracking_ms: dict[str, float] = {}
@@ -129,7 +130,8 @@ def process(
                 )
             detections, steady, confirmed = step.detections, step.steady, step.confirmed
         # Frames that take turns at the pyramid each hold part of the evidence; alone it flickers.
-        recent.append(scan)
+        if scan.funnel["patches"]:
+            recent.append(scan)
         turns = {one.funnel["patches"]: one for one in ([scan] if frame.time is None else recent)}
         evidence = [part for one in turns.values() for part in one.evidence]
         latency_ms = {"decode": frame.decode_ms, **scan.latency_ms, **tracking_ms}
@@ -151,21 +153,3 @@ def process(
             confirmed,
             live,
         )
-
-
-def _phased(
-    frames: Iterable[Frame], live: bool, time_lapse: float
-) -> Iterator[tuple[Frame, int | None]]:
-    """Each frame with its turn in the shared scan, or None where it must be scanned whole."""
-    previous: tuple[int, float] | None = None
-    for count, frame in enumerate(frames):
-        if frame.time is None:
-            yield frame, None
-            continue
-        if previous is None:
-            gap = 0.0 if live else np.inf
-        else:
-            # Dropped frames do not count, or each slow whole scan would bring on the next.
-            gap = (frame.time - previous[1]) / (max(frame.index - previous[0], 1) if live else 1)
-        previous = frame.index, frame.time
-        yield frame, count if gap * time_lapse <= MAX_SHARED_GAP_SECONDS else None

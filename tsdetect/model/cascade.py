@@ -10,7 +10,7 @@ import numpy as np
 from tsdetect.config import DetectSettings
 from tsdetect.model.explanation import Explanation, explain_sift
 from tsdetect.model.pipeline import Pipeline
-from tsdetect.results import Scan, timed
+from tsdetect.results import Scan, Turn, timed
 from tsdetect.stages import boxes, pyramid, salience
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.stages.boxes import Found, Refiner, Votes
@@ -64,10 +64,10 @@ class Cascade(Pipeline, frozen=True, tag="cascade"):
     proposer: Proposer
     refiner: Refiner
 
-    def part(self, height: int, width: int, zoom: float, turn: int | None) -> Part:
+    def part(self, height: int, width: int, zoom: float, turn: Turn | None) -> Part:
         if turn is None:
             return Part(zoom)
-        return pyramid.take_turns(height, width, zoom, turn, overlap=3 * PATCH)
+        return pyramid.take_turns(height, width, zoom, turn.number, overlap=3 * PATCH)
 
     def find(
         self,

@@ -9,19 +9,21 @@ import numpy as np
 from tsdetect.config import DetectSettings, VerifierName
 from tsdetect.model.explanation import Explanation, explain_words
 from tsdetect.model.pipeline import Pipeline
-from tsdetect.results import Scan, timed
+from tsdetect.results import Scan, Turn, timed
 from tsdetect.stages import boxes, windows
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.stages.boxes import Found
 from tsdetect.stages.deep.features import LearntFeatures, Level
 from tsdetect.stages.deep.refiner import DeepRefiner
 from tsdetect.stages.deep.votes import MEASURES, RectangleVotes, measure
-from tsdetect.stages.pyramid import LARGE_FRAME, Part
+from tsdetect.stages.pyramid import Part
 from tsdetect.stages.verifiers import Verifiers
 from tsdetect.stored import Stored, expect, require
 
 PATCHES_PER = 19_000  # What the limits in the settings are for: a 720p frame.
 MOST_BATCHES = 5
+# Of video that is scanned. A finer frame shows a sign from further away, and so for longer.
+PIXELS_A_SECOND = 15e6
 GLANCE, LEAST_CONTRAST = 10, 8  # Pixels across a box, and grey levels in it.
 SHARED_ROWS = 64  # Of the finest level, by each half: enough for the signs that it answers for.
 
@@ -92,16 +94,16 @@ class DeepCascade(Pipeline, frozen=True, tag="deep"):
     looks: np.ndarray
     usage: np.ndarray
 
-    def part(self, height: int, width: int, zoom: float, turn: int | None) -> Part:
+    def part(self, height: int, width: int, zoom: float, turn: Turn | None) -> Part:
         shared = round(SHARED_ROWS * zoom / 2)
         if turn is None or height < 8 * shared:
             return Part(zoom)
-        if height * width > LARGE_FRAME * zoom**2:  # Its signs can be seen for longer.
-            turn, rests = divmod(turn, 2)
-            if rests:
-                return Part(zoom, levels=slice(0))
+        every = max(round(height * width / zoom**2 / PIXELS_A_SECOND / max(turn.gap, 1e-3)), 1)
+        number, rests = divmod(turn.number, every)
+        if rests:
+            return Part(zoom, levels=slice(0))
         halves = slice(0, height // 2 + shared), slice(height // 2 - shared - shared // 2, None)
-        return Part(zoom, rows=halves[turn % 2])
+        return Part(zoom, rows=halves[number % 2])
 
     def find(
         self,

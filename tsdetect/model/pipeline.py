@@ -10,7 +10,7 @@ import numpy as np
 
 from tsdetect.config import DetectSettings
 from tsdetect.model.explanation import Explanation
-from tsdetect.results import Scan
+from tsdetect.results import Scan, Turn
 from tsdetect.stages.boxes import Found
 from tsdetect.stages.pyramid import Part
 from tsdetect.stored import Stored
@@ -23,7 +23,7 @@ class Pipeline(Stored, frozen=True, tag_field="kind", kw_only=True):
         """Raise ValueError unless every array has its shape and every index its range."""
         raise NotImplementedError
 
-    def part(self, height: int, width: int, zoom: float, turn: int | None) -> Part:
+    def part(self, height: int, width: int, zoom: float, turn: Turn | None) -> Part:
         """What to scan of a video's frame on this `turn`, or of a still if that is None."""
         return Part(zoom)
 

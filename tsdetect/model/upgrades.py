@@ -22,6 +22,11 @@ def _model_1(model: Json) -> Json:
     return config | model | moved | {"pipelines": pipelines, "settings": settings}
 
 
+def _model_2(model: Json) -> Json:
+    """Format 2 had no sieves, and a layer that says nothing of one works everywhere."""
+    return model
+
+
 def _finder_1(finder: Json) -> Json:
     del finder["colour"]
     for layout in "fisher", "histogram":
@@ -54,5 +59,5 @@ def _window_1(size: int, margin: float) -> Json:
     return {"size": size, "margin": margin, "cast_removed": 0.5, "limit": 4.0}
 
 
-MODEL = (_model_1,)
+MODEL = (_model_1, _model_2)
 CLASSIFIER = (_classifier_1,)

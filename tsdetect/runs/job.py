@@ -68,7 +68,7 @@ def _alone(outcome: Outcome, options: RunOptions) -> Iterator[None]:
     """Hold the folder, and let no failure go further than this recording."""
     try:
         # A cluster may still be at work on a folder after the run that asked for it was killed.
-        with FileLock(options.base / outcome.folder / folders.LOCK):
+        with _interruptible(), FileLock(options.base / outcome.folder / folders.LOCK):
             yield
     except Exception as error:
         outcome.record.errors.append(failure(outcome.recording.source.path, error))

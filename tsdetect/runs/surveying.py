@@ -40,7 +40,7 @@ class Surveyor:
     ) -> None:
         self._source, self._detector, self._options = source, detector, options
         self._record = record
-        self._tracker = Tracker()
+        self._tracker: Tracker | None = None
         self.has_begun = False
         self.survey = Survey(source=str(source.path), signs=[], stills=bool(source.images))
         self.survey.row_threshold = detector.settings.row_threshold
@@ -164,7 +164,7 @@ class Surveyor:
 
     def _conclude(self, recorder: Recorder, began: float) -> None:
         recorder.fill(self._record, time.perf_counter() - began)
-        if not self._images:
+        if self._tracker:
             self._observer.finish(self._tracker.finish())
             self.survey.start, self.survey.end = recorder.first_time, recorder.last_time
         if self._options.private:

@@ -18,6 +18,7 @@ class Part(NamedTuple):
     zoom: float = 1
     levels: slice = slice(None)
     rows: slice = slice(0, None)
+    gated: bool = True  # Whether what cannot pass the gate may be left out.
 
 
 WHOLE = Part()

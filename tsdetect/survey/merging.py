@@ -175,7 +175,8 @@ def _cost(before: Sign, after: Sign, time: float, error: float) -> float:
         guesses.append(ends.motion.at(time, error))
     seen = measure(after.ends.first_box, after.ends.frame)
     surprises = (guess.surprise(*seen) for guess in guesses)
-    return min((far + volume for far, volume in surprises if far <= GATE), default=math.inf)
+    costs = ((far + volume).item() for far, volume in surprises if far <= GATE)
+    return min(costs, default=math.inf)
 
 
 def _of_one_pass(rows: list[Row], excerpts: set[int], repeats: set[int]) -> Row:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,12 @@ from tsdetect.video.lapse import MOST_FACTOR, TimeLapse, find_time_lapse
 
 def time_lapse_of(video: Path, stream: int | None = None) -> TimeLapse:
     """A rate to track signs by, before the frames are read."""
+    status = video.stat()
+    return _time_lapse(video, stream, (video.absolute(), status.st_size, status.st_mtime_ns))
+
+
+@lru_cache(maxsize=4)  # A run asks a clip ahead of its turn.
+def _time_lapse(video: Path, stream: int | None, _identity: object) -> TimeLapse:
     lapse = find_time_lapse(video, stream)
     with suppress(TsdetectError):  # `locate` tells of it.
         rate = rate_of_fixes(read_video_log(video).fixes, read_header(video).duration)

@@ -44,7 +44,7 @@ class FlowMeter:
             return None
         scale = min(math.sqrt(PIXELS / (image.shape[0] * image.shape[1])), 1)
         size = [max(round(side * scale / 2), 2) * 2 for side in image.shape[1::-1]]
-        grey = cv2.resize(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), size)
+        grey = cv2.cvtColor(cv2.resize(image, size), cv2.COLOR_BGR2GRAY)
         previous, self._previous = self._previous, (time, grey)
         self._due = time + self._interval
         if previous is None or time <= previous[0] or previous[1].shape != grey.shape:

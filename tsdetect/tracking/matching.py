@@ -35,7 +35,7 @@ def match_costs(
     `expected` stacks a guess for each track; frames are `interval` seconds apart.
     """
     frame, last_boxes = tracks[0].frame, np.array([track.box for track in tracks])
-    distance, volume = expected[:, None].surprise(*measure(boxes, frame))
+    distance, volume = expected.surprise(*measure(boxes, frame))
     family_cost, name_cost = _label_costs(tracks, detections)
     squash = (_log_aspects(last_boxes)[:, None] - _log_aspects(boxes)) / SHAPE_NOISE
     whole = ~(is_cut_off(last_boxes, frame)[:, None] | is_cut_off(boxes, frame))

@@ -13,6 +13,7 @@ import numpy as np
 lazy from scipy.optimize import linear_sum_assignment
 
 from tsdetect.results import Box
+from tsdetect.stages.kernel import kernel
 
 type FrameSize = tuple[int, int]
 
@@ -31,12 +32,6 @@ LEVELLED_SHAKE = SHAKE * [1, 0.25, 1]  # what is left once the camera's pitch is
 # Squared Mahalanobis distance beyond which a box is another sign: chi-square, 3 degrees, 99.98%.
 GATE = 20.0
 
-REST_WINDOW = 1.0  # seconds
-REST_SPEED = 0.4  # box widths a second
-
-
-POSITION, VELOCITY = np.arange(3), np.arange(3, 6)
-
 
 class Pace(NamedTuple):
     """How fast a new sign's depth is expected to change, and the standard deviation of that."""
@@ -51,7 +46,7 @@ ANY_PACE = Pace(-15.0, 30.0)
 class Motion(msgspec.Struct, frozen=True):
     """Position and velocity (6 values) at `time`, and their covariance.
 
-    A stack of motions has leading axes, and then every method works on them all at once.
+    A stack of motions has a leading axis, and then every method works on them all at once.
     """
 
     time: float
@@ -60,7 +55,7 @@ class Motion(msgspec.Struct, frozen=True):
 
     @classmethod
     def start(cls, time: float, box: Box, frame: FrameSize, pace: Pace = ANY_PACE) -> Motion:
-        point, noise = measure(box, frame)
+        (point,), (noise,) = measure(box, frame)
         covariance = np.zeros((6, 6))
         covariance[:3, :3] = noise
         covariance[3:, 3:] = np.diag(
@@ -85,11 +80,11 @@ class Motion(msgspec.Struct, frozen=True):
         expected.covariance[:3, :3] += np.outer(self.mean[3:], self.mean[3:]) * time_error**2
         return expected
 
-    def surprise(self, point: np.ndarray, noise: np.ndarray) -> tuple[Any, Any]:
-        """A measurement's squared Mahalanobis distance, and the log volume it is looked for in."""
-        spread = self.covariance[..., :3, :3] + noise
-        distance, volume = _eliminate(spread, point - self.mean[..., :3])
-        return distance, np.log(volume / np.linalg.det(noise))
+    def surprise(self, points: np.ndarray, noises: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each motion and measurement, the squared Mahalanobis distance, and the log volume
+        that it is looked for in."""
+        stack = self.mean.reshape(-1, 6), self.covariance.reshape(-1, 6, 6)
+        return _surprise(*stack, points, noises)
 
     def corrected(self, point: np.ndarray, noise: np.ndarray) -> Motion:
         rows = self.covariance[..., :3, :]
@@ -100,36 +95,15 @@ class Motion(msgspec.Struct, frozen=True):
 
     def boxes(self, frame: FrameSize, like: np.ndarray) -> np.ndarray:
         """The boxes, shaped as `like`; NaN where a centre has left the picture."""
-        depth, middle = self.mean[..., 2:3], np.divide(frame, 2)
-        size = frame[0] / np.maximum(depth, 1)
-        offset, half = self.mean[..., :2] * size, _extents(like)[0] * size / 2
-        visible = (depth >= 1) & (np.abs(offset) <= middle).all(axis=-1, keepdims=True)
-        centre = np.where(visible, middle + offset, np.nan)
-        return np.concatenate([centre - half, centre + half], axis=-1)
+        return _boxes(self.mean, like, *frame)
 
 
 def predict(motions: Sequence[Motion], time: float, shake: np.ndarray = SHAKE) -> Motion:
     """The stack of `motions`, each carried on to `time`."""
-    mean = np.array([motion.mean for motion in motions])
-    step = (time - np.array([motion.time for motion in motions]))[:, None]
-    span, depth = np.abs(step), np.maximum(mean[:, 2:3], 1.0)
-    advance = np.eye(6) + step[..., None] * np.eye(6, k=3)
-    push = ACCELERATION**2 + (STEERING * depth) ** 2
-    covariance = advance @ np.array([motion.covariance for motion in motions]) @ advance.mT
-    covariance[:, POSITION, POSITION] += push * span**3 / 3 + (shake * depth) ** 2 * span
-    covariance[:, VELOCITY, VELOCITY] += push * span
-    covariance[:, POSITION, VELOCITY] += push * step * span / 2
-    covariance[:, VELOCITY, POSITION] += push * step * span / 2
-    return Motion(time, np.matvec(advance, mean), covariance)
-
-
-def _eliminate(matrix: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """v' inv(M) v and det(M) of symmetric 3x3 matrices, of which LAPACK takes one at a time."""
-    (a, b, c), (_, d, e), (_, _, f) = np.moveaxis(matrix, (-2, -1), (0, 1))
-    x, y, z = np.moveaxis(vector, -1, 0)
-    d, e, f, y, z = d - b * b / a, e - b * c / a, f - c * c / a, y - x * b / a, z - x * c / a
-    f, z = f - e * e / d, z - y * e / d
-    return x * x / a + y * y / d + z * z / f, a * d * f
+    means = np.array([motion.mean for motion in motions], float)
+    covariances = np.array([motion.covariance for motion in motions], float)
+    _advance(means, covariances, np.array([time - motion.time for motion in motions], float), shake)
+    return Motion(time, means, covariances)
 
 
 def levelled(motions: Sequence[Motion], time: float, pitch: float) -> Motion:
@@ -139,42 +113,10 @@ def levelled(motions: Sequence[Motion], time: float, pitch: float) -> Motion:
     return expected
 
 
-class RestFinder:
-    """Keeps `box`, where the sign stays while the car stands or crawls, and None otherwise."""
-
-    def __init__(self) -> None:
-        self.box: Box | None = None
-        self._sightings: list[tuple[float, ...]] = []
-
-    def add(self, time: float, box: Box) -> None:
-        self._sightings.append((time, *box))
-        if len(self._sightings) < 4 or time - self._sightings[0][0] < REST_WINDOW:
-            return
-        half = len(self._sightings) // 2
-        before, after = np.median(self._sightings[:half], 0), np.median(self._sightings[half:], 0)
-        self._sightings = self._sightings[half:]
-        left, top, right, bottom = after[1:].tolist()
-        moved = np.abs(after - before)[1:].max() / box_size((left, top, right, bottom))
-        resting = moved <= REST_SPEED * min(after[0] - before[0], REST_WINDOW)
-        self.box = (left, top, right, bottom) if resting else None
-
-
 def measure(boxes: Box | np.ndarray, frame: FrameSize) -> tuple[np.ndarray, np.ndarray]:
     """Boxes as points and their covariances. An error of size moves a point along its ray."""
-    boxes = np.asarray(boxes, float)
-    shape, size = _extents(boxes)
-    offset = (boxes[..., :2] + boxes[..., 2:] - frame) / 2
-    point = np.concatenate([offset, np.full_like(size, frame[0])], axis=-1) / size
-    noise = point[..., None] * point[..., None, :] * SIZE_NOISE**2
-    noise[..., [0, 1], [0, 1]] += (CENTRE_NOISE * np.maximum(shape, THINNEST)) ** 2
-    return point, noise * np.where(is_cut_off(boxes, frame), CUT_OFF_NOISE**2, 1)[..., None, None]
-
-
-def _extents(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Width and height as shares of the longer one, and that one."""
-    extents = np.maximum(boxes[..., 2:] - boxes[..., :2], 1.0)
-    size = extents.max(axis=-1, keepdims=True)
-    return extents / size, size
+    rows = np.array(boxes, float, ndmin=2)
+    return _measure(rows, is_cut_off(rows, frame), *frame)
 
 
 def box_size(box: Box) -> float:
@@ -192,3 +134,91 @@ def best_pairs(costs: np.ndarray, unpaired: float = 3 * GATE) -> list[tuple[int,
     if len(set(rows)) < len(rows) or len(set(columns)) < len(columns):
         rows, columns = linear_sum_assignment(np.where(allowed, costs, unpaired))
     return [(int(r), int(c)) for r, c in zip(rows, columns, strict=True) if allowed[r, c]]
+
+
+def warm_up() -> None:
+    """Compile or load the kernels, so that the first sign does not wait for them."""
+    box, frame = (1.0, 1.0, 2.0, 2.0), (4, 4)
+    expected = predict([Motion.start(0.0, box, frame)], 1.0)
+    expected.surprise(*measure(box, frame))
+    expected.boxes(frame, np.array([box]))
+
+
+@kernel
+def _advance(means: np.ndarray, spreads: np.ndarray, steps: np.ndarray, shake: np.ndarray) -> None:
+    for n, step in enumerate(steps):
+        mean, spread, span, depth = means[n], spreads[n], abs(step), max(means[n, 2], 1.0)
+        for i, k in np.ndindex(3, 6):
+            spread[i, k] += step * spread[i + 3, k]
+        for i, k in np.ndindex(3, 6):
+            spread[k, i] += step * spread[k, i + 3]
+        for i in range(3):
+            push = ACCELERATION[i] ** 2 + (STEERING[i] * depth) ** 2
+            mean[i] += step * mean[i + 3]
+            spread[i, i] += push * span**3 / 3 + (shake[i] * depth) ** 2 * span
+            spread[i + 3, i + 3] += push * span
+            spread[i, i + 3] += push * step * span / 2
+            spread[i + 3, i] += push * step * span / 2
+
+
+@kernel
+def _measure(
+    boxes: np.ndarray, cut_off: np.ndarray, width: int, height: int
+) -> tuple[np.ndarray, np.ndarray]:
+    points, noises = np.empty((len(boxes), 3)), np.empty((len(boxes), 3, 3))
+    for n, box in enumerate(boxes):
+        shape, size = _extents(box)
+        point = (box[0] + box[2] - width) / 2, (box[1] + box[3] - height) / 2, float(width)
+        for i, k in np.ndindex(3, 3):
+            points[n, i] = point[i] / size
+            noise = point[i] * point[k] * (SIZE_NOISE / size) ** 2
+            if i == k < 2:
+                noise += (CENTRE_NOISE * max(shape[i], THINNEST)) ** 2
+            noises[n, i, k] = noise * (CUT_OFF_NOISE**2 if cut_off[n] else 1)
+    return points, noises
+
+
+@kernel
+def _boxes(means: np.ndarray, like: np.ndarray, width: int, height: int) -> np.ndarray:
+    boxes = np.empty((len(means), 4))
+    for n, mean in enumerate(means):
+        size, shape = width / max(mean[2], 1), _extents(like[n])[0]
+        visible = mean[2] >= 1 and 2 * size * max(abs(mean[0]) / width, abs(mean[1]) / height) <= 1
+        for i, side in enumerate((width, height)):
+            centre = side / 2 + mean[i] * size if visible else np.nan
+            half = shape[i] * size / 2
+            boxes[n, i], boxes[n, i + 2] = centre - half, centre + half
+    return boxes
+
+
+@kernel
+def _extents(box: np.ndarray) -> tuple[tuple[float, float], float]:
+    """Width and height as shares of the longer one, and that one."""
+    width, height = max(box[2] - box[0], 1.0), max(box[3] - box[1], 1.0)
+    size = max(width, height)
+    return (width / size, height / size), size
+
+
+@kernel
+def _surprise(
+    means: np.ndarray, spreads: np.ndarray, points: np.ndarray, noises: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    distances, volumes = np.empty((len(means), len(points))), np.empty((len(means), len(points)))
+    spread, error = np.empty((3, 3)), np.empty(3)
+    for n, m in np.ndindex(distances.shape):
+        for i, k in np.ndindex(3, 3):
+            spread[i, k], error[i] = spreads[n, i, k] + noises[m, i, k], points[m, i] - means[n, i]
+        distances[n, m], volume = _eliminate(spread, error)
+        volumes[n, m] = np.log(volume / _eliminate(noises[m], error)[1])
+    return distances, volumes
+
+
+@kernel
+def _eliminate(matrix: np.ndarray, vector: np.ndarray) -> tuple[float, float]:
+    """v' inv(M) v and det(M) of a symmetric 3x3 matrix."""
+    a, b, c = matrix[0, 0], matrix[0, 1], matrix[0, 2]
+    d, e, f = matrix[1, 1], matrix[1, 2], matrix[2, 2]
+    x, y, z = vector[0], vector[1], vector[2]
+    d, e, f, y, z = d - b * b / a, e - b * c / a, f - c * c / a, y - x * b / a, z - x * c / a
+    f, z = f - e * e / d, z - y * e / d
+    return x * x / a + y * y / d + z * z / f, a * d * f

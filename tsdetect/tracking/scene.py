@@ -11,6 +11,8 @@ CUT_TILES = 7  # more than one sign against a blank sky can touch
 # The likeness below which a frame is a cut, against the usual likeness of the frames before.
 USUAL, CUT_BELOW = (0.6, 0.88, 0.97), (0.15, 0.33, 0.5)
 
+type Detail = tuple[np.ndarray, np.ndarray]  # Of each cell, and its power in each tile.
+
 
 def thumbnail(image: np.ndarray) -> np.ndarray:
     # Averaging a 4x4 sample of each cell costs a small part of averaging every pixel.
@@ -25,8 +27,11 @@ def likeness(first: np.ndarray, second: np.ndarray, least_tiles: int = 4) -> flo
     Detail ignores exposure, and the sky-over-road layout that all drives share. Taking the better
     tiles ignores a wiper or a lorry that covers the rest.
     """
-    a, b = _detail(first), _detail(second)
-    power_a, power_b = _tile_means(a * a), _tile_means(b * b)
+    return _likeness(_detail(first), _detail(second), least_tiles)
+
+
+def _likeness(first: Detail, second: Detail, least_tiles: int) -> float | None:
+    (a, power_a), (b, power_b) = first, second
     textured = np.minimum(power_a, power_b) > TEXTURED**2
     textured[-1] = False  # The bonnet and the camera's caption are alike in all its clips.
     if textured.sum() < least_tiles:
@@ -35,10 +40,11 @@ def likeness(first: np.ndarray, second: np.ndarray, least_tiles: int = 4) -> flo
     return float(np.sort(correlation)[2 * len(correlation) // 3])
 
 
-def _detail(small: np.ndarray) -> np.ndarray:
+def _detail(small: np.ndarray) -> Detail:
     # Across rows only: horizons and bonnets lie at the same height in unrelated scenes.
     grey = small.reshape(HEIGHT, WIDTH).astype(np.float32)
-    return np.clip(grey - cv2.blur(grey, (5, 1)), -STRONGEST, STRONGEST)
+    detail = (grey - cv2.blur(grey, (5, 1))).clip(-STRONGEST, STRONGEST)
+    return detail, _tile_means(detail * detail)
 
 
 def _tile_means(values: np.ndarray) -> np.ndarray:
@@ -51,14 +57,16 @@ class CutFinder:
     def __init__(self) -> None:
         self.first: np.ndarray | None = None
         self.latest: np.ndarray | None = None
+        self._detail: Detail | None = None
         self._usual = 0.0
 
     def is_cut(self, image: np.ndarray) -> bool:
-        previous, self.latest = self.latest, thumbnail(image)
+        self.latest = thumbnail(image)
+        previous, self._detail = self._detail, _detail(self.latest)
         if previous is None:
             self.first = self.latest
             return False
-        alike = likeness(previous, self.latest, CUT_TILES)
+        alike = _likeness(previous, self._detail, CUT_TILES)
         if alike is None:
             return False
         usual, self._usual = self._usual, (self._usual + alike) / 2

@@ -129,6 +129,11 @@ def decided(sign: Sign) -> Sign:
     return replace(sign, family=family, name=name, value=value, unit=unit, in_force=in_force)
 
 
+def picture_quality(box: Box, trust: float, is_named: bool) -> float:
+    """A view that could be named is neither smeared nor half hidden."""
+    return float(box_size(box) * trust) * (1.0 if is_named else 0.5)
+
+
 def cut_out(image: np.ndarray, box: Box) -> np.ndarray:
     """A copy of a box with a margin, at most PICTURE_SIZE wide."""
     sides = max(box[2] - box[0], 1), max(box[3] - box[1], 1)
@@ -163,7 +168,7 @@ def still_signs(image: np.ndarray, path: Path | str, detections: Sequence[Detect
             in_force=found.in_force,
             above=found.above,
             image=str(path),
-            quality=float(box_size(found.box) * found.score) * (1.0 if found.name else 0.5),
+            quality=picture_quality(found.box, found.score, bool(found.name)),
             guesses=list(found.guesses),
         )
         for found in detections

@@ -6,8 +6,18 @@ from collections import Counter
 import numpy as np
 
 from tsdetect.results import NO_SIGN, Box, Detection
-from tsdetect.tracking.motion import FrameSize, Motion, Pace, RestFinder, box_size
-from tsdetect.tracking.signs import Ends, Sign, Vote, cut_out, elect, elect_reading, to_jpeg
+from tsdetect.tracking.motion import FrameSize, Motion, Pace, box_size
+from tsdetect.tracking.rest import RestFinder
+from tsdetect.tracking.signs import (
+    Ends,
+    Sign,
+    Vote,
+    cut_out,
+    elect,
+    elect_reading,
+    picture_quality,
+    to_jpeg,
+)
 from tsdetect.tracking.views import Views
 
 CONFIRM_AFTER = 0.25  # seconds in view, summed over sightings
@@ -79,8 +89,7 @@ class Track:
         vote.weight += weight
         self.family, self.name = elect(list(self.votes.values()))
         self._reading = elect_reading(list(self.votes.values()), self.name)
-        # A view that could be named is neither smeared nor half hidden.
-        quality = size * trust * (1.0 if found.name == self.name else 0.5)
+        quality = picture_quality(found.box, trust, found.name == self.name)
         if quality > self._quality:
             self._quality, self.best_time = quality, time
             self._picture = cut_out(image, found.box)

@@ -21,6 +21,7 @@ from tsdetect.tracking.motion import (
     levelled,
     measure,
     predict,
+    warm_up,
 )
 from tsdetect.tracking.scene import CutFinder
 from tsdetect.tracking.signs import Sign
@@ -66,6 +67,7 @@ class Tracker:
     """
 
     def __init__(self, time_lapse: float = 1.0, keep_signs: bool = True) -> None:
+        warm_up()
         self.time_lapse, self._keep_signs = time_lapse, keep_signs
         self._tracks: list[Track] = []
         self._signs: list[Sign] = []

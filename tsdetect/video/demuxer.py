@@ -15,6 +15,8 @@ from tsdetect.video.frame import check_size
 from tsdetect.video.transport import Span, find_parts
 
 MAX_READ_FAULTS = 1000  # In a row, before the rest of a file is given up.
+UNDECODED = {"skip_frame": "all"}  # Or FFmpeg decodes a key frame whenever it opens a file.
+INDEXED = ".mp4", ".mov"  # Their headers say all that is asked before reading.
 
 
 @contextmanager
@@ -29,14 +31,14 @@ def reading(path: Path) -> Generator[None]:
         raise TsdetectError(f"{path}: reading failed ({cause}).") from error
 
 
-def open_media(path: Path, span: Span | None = None) -> InputContainer:
+def open_media(path: Path, span: Span | None = None, decodes: bool = True) -> InputContainer:
     """Open a local file or a span of its bytes, or say in one line why it cannot be read."""
     try:
         if path.stat().st_size == 0:
             raise TsdetectError(f"{path}: the file is empty.")
         # An absolute path cannot be taken for a URL, whatever colons its name holds.
         if span is None:
-            return av.open(str(path.absolute()))
+            return av.open(str(path.absolute()), options={} if decodes else UNDECODED)
         return av.open(f"subfile,,start,{span[0]},end,{span[1]},,:{path.absolute()}", "r", "mpegts")
     except OSError as error:
         raise TsdetectError(f"{path}: {error.strerror}.") from None
@@ -63,7 +65,7 @@ class Demuxer:
         self.faults = self.channels = 0
         self.rate = self.duration = self.unread_share = 0.0
         self._spans: list[Span | None] = []
-        with open_media(path) as container:
+        with open_media(path, decodes=path.suffix.lower() not in INDEXED) as container:
             self.format, self.tags = container.format.name, dict(container.metadata)
             self._may_restart = bool(container.format.flags & Flags.ts_discont.value)
             self._size = path.stat().st_size

@@ -59,12 +59,16 @@ def find_time_lapse(path: str | Path, stream: int | None = None) -> TimeLapse:
                 return TimeLapse(round(rate / captured, 2), "tags")
         # A glance clears ordinary video; the rest gets a longer look.
         for wanted in (GLANCE, MOST_FRAMES):
-            samples = list(_samples(demuxer, 1 / rate, wanted))
+            samples = []
+            for sample in _samples(demuxer, 1 / rate, wanted):
+                samples.append(sample)
+                # Wipers lose corners too, but leave calm frames between their sweeps.
+                if sum(one[0] < CALM_GAP for one in samples if one) > CALM_SHARE * wanted + 1:
+                    return TimeLapse()
             moving = np.array([sample for sample in samples if sample])
             if len(moving) < max(LEAST_MOVING_SHARE * len(samples), 2):
                 return TimeLapse()
             gap, factor = np.median(moving, axis=0).tolist()
-            # Wipers lose corners too, but leave calm frames between their sweeps.
             has_calm = np.quantile(moving[:, 0], CALM_SHARE) < CALM_GAP
             if gap < LEAST_GAP or factor < LEAST_FACTOR or has_calm:
                 return TimeLapse()

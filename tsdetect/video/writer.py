@@ -13,7 +13,8 @@ from tsdetect.video.sound import Sound
 
 TICKS_A_SECOND = 90000
 MOST_THREADS = 4  # Each holds frames of its own, and four keep up with any decoder.
-ENCODER = {"preset": "ultrafast", "crf": "24", "g": "60"}
+# A fixed quantiser spares x264 its look ahead, which is a third of its time.
+ENCODER = {"preset": "ultrafast", "qp": "26", "g": "60"}
 # Written as fragments, each playable at once, and indexed as an ordinary MP4 on closing.
 MUXER = {"movflags": "hybrid_fragmented+frag_keyframe+delay_moov", "flush_packets": "1"}
 BT601_MATRIX, BT709, LIMITED_RANGE = 6, 1, 1

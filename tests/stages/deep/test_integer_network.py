@@ -23,17 +23,22 @@ def layer(rng, depth, channels, size, source, **more):
 
 
 def network(rng):
-    """Every kind of layer: odd runs, pooling, strides, and skips of both sizes."""
+    """Every kind of layer: odd runs, pooling, strides, and skips and masks of both sizes."""
     return IntegerNetwork(
         (
             layer(rng, 3, 16, 7, 0, stride=2, pooled=True),
             layer(rng, 16, 48, 3, 1, padding=1),
             layer(rng, 48, 32, 3, 2, stride=2, padding=1),
-            layer(rng, 32, 32, 1, 3, skip=3, skip_gain=0.5),
-            layer(rng, 48, 32, 3, 2, padding=1, skip=4, skip_gain=0.25),
-            layer(rng, 32, 5, 1, 5, real=True),
+            layer(rng, 32, 32, 1, 3, skip=3, skip_gain=0.5, where=(3, 1)),
+            layer(rng, 48, 32, 3, 2, padding=1, skip=4, skip_gain=0.25, where=(3, 7)),
+            layer(rng, 32, 5, 1, 5, real=True, where=(2, 40)),
         )
     )
+
+
+def as_large(maps, like):
+    maps = maps if maps.shape[:3] == like.shape[:3] else maps.repeat(2, 1).repeat(2, 2)
+    return maps[:, : like.shape[1], : like.shape[2]]
 
 
 def slow_maps(net, images):
@@ -44,11 +49,12 @@ def slow_maps(net, images):
         sums = np.einsum("nyxcij,oijc->nyxo", windows[:, :: one.stride, :: one.stride], one.weights)
         out = sums * one.gains + one.biases
         if one.skip is not None:
-            skip = maps[one.skip]
-            skip = skip if skip.shape == out.shape else skip.repeat(2, 1).repeat(2, 2)
-            out += one.skip_gain * skip[:, : out.shape[1], : out.shape[2]]
+            out += one.skip_gain * as_large(maps[one.skip], out)
         if not one.real:
             out = np.floor(out + 0.5).clip(0, 255)
+        if one.where:
+            wanted = as_large(maps[one.where[0]], out)[..., one.where[1], None]
+            out = np.where(wanted, out, -np.inf if one.real else 0)
         if one.pooled:
             out = sliding_window_view(out, (2, 2), (1, 2))[:, ::2, ::2].max(axis=(4, 5))
         maps.append(out)
@@ -113,6 +119,9 @@ def test_every_instruction_set_gives_the_same_sums(features, tmp_path):
         (1, {"gains": np.ones(47, np.float32)}),
         (2, {"real": True}),
         (3, {"skip": 2}),
+        (3, {"where": (2, 0)}),
+        (3, {"where": (3, 32)}),
+        (3, {"where": (4, 0)}),
         (3, {"weights": np.full((32, 1, 1, 32), 17, np.int8)}),
         (5, {"weights": np.zeros((5, 1, 1, 31), np.int8)}),
     ],

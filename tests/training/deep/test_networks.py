@@ -6,7 +6,7 @@ torch = pytest.importorskip("torch", reason="needs the extra `train`")
 from tsdetect.stages import geometry  # noqa: E402
 from tsdetect.stages.deep.refiner import surrounded  # noqa: E402
 from tsdetect.training.context import Context  # noqa: E402
-from tsdetect.training.deep import descriptors, fitting, pipeline, refining  # noqa: E402
+from tsdetect.training.deep import descriptors, fitting, pipeline, refining, sieving  # noqa: E402
 from tsdetect.training.deep.scenes import Scene  # noqa: E402
 
 CYCLES = pipeline.Cycle(5, 6e-3), pipeline.Cycle(2, 1e-3, {"test": 2}, dimmed=0.5)
@@ -56,6 +56,17 @@ def test_integer_descriptors_follow_the_floats(scene, tmp_path):
     squares, found = features.describe(features.extract(scene.image)[:1], None)
     assert geometry.centres(squares)[[0, 41]].tolist() == [[4, 4], [12, 12]]
     assert np.corrcoef(found.ravel(), wanted.ravel())[0, 1] > 0.99
+
+
+def test_sieves_learn_to_pass_a_sign_and_little_else(scene, tmp_path, monkeypatch):
+    monkeypatch.setattr(sieving, "PLACES", [place._replace(floor=-1) for place in sieving.PLACES])
+    corpus, context = pipeline.Corpus([scene], {"test": 1.0}, "digest"), Context(cache=tmp_path)
+    plain = pipeline.learn_features(corpus, [pipeline.Cycle(60, 0.02)], context)
+    sieved = pipeline.learn_sieves(corpus, plain, pipeline.Cycle(160, 0.03), context)
+    assert sieved.check() == plain.check()
+    before, after = (one.extract(scene.image)[0].scores for one in (plain, sieved))
+    assert np.isfinite(after[before.argmax()]) and np.isfinite(after).mean() < 0.3
+    np.testing.assert_array_equal(sieved.gated.everywhere()(scene.image[None]).ravel(), before)
 
 
 def test_the_refiner_learns_to_find_a_sign_and_keeps_that_as_integers(scene, tmp_path):

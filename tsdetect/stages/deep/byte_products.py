@@ -27,6 +27,7 @@ _DOTS = ("+avx512vnni" if _WIDE else "+avxvnni") in _FEATURES
 _SHORT_SUMS = "+avx2" in _FEATURES and not _DOTS
 PIXELS = 8 if _WIDE or _SHORT_SUMS else 4  # Summed at a time.
 
+_HALVES = np.eye(2, dtype=np.float32).repeat(2, axis=0)  # The sum that each of four bytes joins.
 _BYTE, _SHORT, _INT, _FLOAT = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
 _BYTES, _SUMS, _FLOATS = (ir.VectorType(kind, LANES) for kind in (_BYTE, _INT, _FLOAT))
 
@@ -35,8 +36,10 @@ def loads(filters: np.ndarray) -> np.ndarray:
     """For each filter (out, size, size, in), the most that weights of one sign put into one sum."""
     runs = filters.reshape(*filters.shape[:2], -1).astype(np.float32)
     runs = np.pad(runs, ((0, 0), (0, 0), (0, -runs.shape[2] % 4)))
-    shared = runs.reshape(len(runs), -1, 1 if runs.shape[2] % (4 * BLOCK) else BLOCK, 2, 2)
-    return ((np.abs(shared).sum((2, 4)) + np.abs(shared.sum((2, 4)))) / 2).max(axis=(1, 2))
+    together = 1 if runs.shape[2] % (4 * BLOCK) else BLOCK
+    shared, halves = runs.reshape(-1, 4 * together), np.tile(_HALVES, (together, 1))
+    sums = np.abs(shared) @ halves + np.abs(shared @ halves)
+    return sums.reshape(len(runs), -1).max(axis=1) / 2
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:

@@ -2,7 +2,8 @@
 
 The trunk gives a cell every `stride` pixels of a level. A patch is the 3 x 3 cells around one, and
 is centred at stride * (x + 0.5, y + 0.5). A linear gate reads the middle cell; only for patches
-that pass does the head turn all nine into a descriptor.
+that pass does the head turn all nine into a descriptor. Sieves within the trunk spare its later
+layers the places where no patch would pass.
 """
 
 from copy import replace
@@ -56,10 +57,11 @@ class LearntFeatures(Stored, frozen=True, tag_field="kind", tag="learnt"):
         if part.levels != WHOLE.levels or min(image.shape[:2]) < SMALLEST_LEVEL * part.zoom + 2:
             return []
         level, scale, levels = pyramid.reduce(image, part.zoom), float(part.zoom), []
+        network = self.gated if part.gated else self._unsieved
         first, last, _ = part.rows.indices(len(image))
         rows = slice(int(first / scale), int(last / scale))
         while min(level.shape[:2]) >= SMALLEST_LEVEL:
-            cells, scores = self._gated.last_maps(level[None, rows])
+            cells, scores = network.last_maps(level[None, rows])
             levels.append(Level(cells[0], scores.ravel(), scale, rows.start * scale))
             even = level[: len(level) & -2, : level.shape[1] & -2]
             level = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
@@ -87,9 +89,15 @@ class LearntFeatures(Stored, frozen=True, tag_field="kind", tag="learnt"):
         return squares, self.head(patches)[0, 0]
 
     @cached_property
-    def _gated(self) -> IntegerNetwork:
+    def gated(self) -> IntegerNetwork:
+        """The trunk, and then the gate wherever the trunk gave a cell."""
         layers = self.trunk.layers
-        return IntegerNetwork((*layers, replace(self.gate, source=len(layers))))
+        gate = replace(self.gate, source=len(layers), where=layers[-1].where)
+        return IntegerNetwork((*layers, gate))
+
+    @cached_property
+    def _unsieved(self) -> IntegerNetwork:
+        return self.gated.everywhere()
 
 
 @kernel

@@ -5,10 +5,12 @@ S the integer sum of weights times inputs, an output is
 
     clip(round(gain * S + bias + skip_gain * skipped), 0, 255),
 
-so the clipping is the ReLU. The outputs of a layer that is `real` stay floats.
+so the clipping is the ReLU. The outputs of a layer that is `real` stay floats. A layer may work
+only `where` an earlier map says so, and leaves zeros elsewhere, or minus infinity if it is real.
 """
 
 from collections.abc import Sequence
+from copy import replace
 from functools import cached_property
 
 import numpy as np
@@ -25,14 +27,15 @@ from tsdetect.stages.kernel import kernel
 from tsdetect.stored import Stored, expect, require
 
 CACHE_LINE = 64
-LONG_ROW = 40
+CHUNK = 96  # Outputs at a time: few enough for their inputs to stay in the nearest cache.
 
 type Shape = tuple[int, int, int]  # Of a map, without its border.
 
 
 class Convolution(Stored, frozen=True):
     """Reads map `source`, where 0 is the input and layer i makes map i + 1. Adds map `skip`,
-    doubled in size if it is smaller. `weights` is int8 (out, size, size, in)."""
+    and works `where` a channel of a map is not zero; either map is doubled in size if it is
+    smaller. `weights` is int8 (out, size, size, in)."""
 
     weights: np.ndarray
     gains: np.ndarray
@@ -44,6 +47,7 @@ class Convolution(Stored, frozen=True):
     skip_gain: float = 0.0
     pooled: bool = False  # By the largest of 2 x 2.
     real: bool = False
+    where: tuple[int, int] | None = None
 
     def check(self, shapes: Sequence[Shape]) -> Shape:
         """The shape of its output, if it fits maps of these `shapes`."""
@@ -59,10 +63,13 @@ class Convolution(Stored, frozen=True):
         )
         require(not self.pooled if self.real else count % LANES == 0, "a map of a bad depth")
         rows, columns = ((side + 2 * self.padding - size) // self.stride + 1 for side in sides)
-        if self.skip is not None:
-            require(0 < self.skip < len(shapes), "a layer adds a map that is not there")
-            fitting = (rows, columns, count), (-(-rows // 2), -(-columns // 2), count)
-            require(shapes[self.skip] in fitting, "a layer adds a map of another shape")
+        fitting = (rows, columns), (-(-rows // 2), -(-columns // 2))
+        skip = None if self.skip is None else (self.skip, 0)
+        for other, channel in filter(None, (self.where, skip)):
+            require(0 < other < len(shapes), "a layer needs a map that is not there")
+            fits = shapes[other][:2] in fitting and 0 <= channel < shapes[other][2]
+            require(fits, "a layer needs a map of another shape")
+        require(not self.skip or shapes[self.skip][2] == count, "a layer adds another depth")
         require(min(rows, columns) > self.pooled, "a layer is larger than its input")
         return rows >> self.pooled, columns >> self.pooled, count
 
@@ -87,6 +94,9 @@ class IntegerNetwork(Stored, frozen=True):
             shapes.append(layer.check(shapes))
         return shapes[-1]
 
+    def everywhere(self) -> IntegerNetwork:
+        return IntegerNetwork(tuple(replace(layer, where=None) for layer in self.layers))
+
     def __call__(self, images: np.ndarray) -> np.ndarray:
         return self.last_maps(images)[self.layers[-1].real]
 
@@ -105,6 +115,7 @@ class IntegerNetwork(Stored, frozen=True):
         plan = [
             (
                 *(one.source, one.weights.shape[1], one.stride, one.padding, one.skip or 0),
+                *(one.where or (0, 0)),
                 *(one.pooled, one.real, len(own_gains), len(own_filters)),
             )
             for one, own_filters, own_gains in zip(self.layers, filters, gains, strict=True)
@@ -127,22 +138,27 @@ def _run(
 ) -> tuple[np.ndarray, np.ndarray]:
     maps, floats = [images], np.empty((0, 0, 0, 0), np.float32)
     for index in range(len(plan)):
-        read, size, stride, padding, added, pooled, real, channels, length = plan[index]
+        read, size, stride, padding, added, where, lane = plan[index, :7]
+        pooled, real, channels, length = plan[index, 7:]
         source, inset, border = maps[read], (read > 0) - padding, 1 - real
         rows = (source.shape[1] - 2 * inset - size) // stride + 1
         columns = (source.shape[2] - 2 * inset - size) // stride + 1
         shape = len(source), rows + 2 * border, columns + 2 * border, channels
-        skip = maps[added] if added else np.zeros((1, 1, 1, channels), np.uint8)
-        if added and (2 * (skip.shape[1] - 2) < rows or 2 * (skip.shape[2] - 2) < columns):
-            raise ValueError("a layer adds a map that is too small")
+        for other in added, where:
+            if other and (
+                2 * maps[other].shape[1] - 4 < rows or 2 * maps[other].shape[2] - 4 < columns
+            ):
+                raise ValueError("a layer needs a map that is too small")
+        none = np.zeros((1, 1, 1, channels), np.uint8)
+        others = maps[added] if added else none, maps[where] if where else none, lane
         weights = filters[:length].reshape(channels // LANES, size, -1, 4 * LANES)
-        own = weights, gains[:channels], biases[:channels], skip, skip_gains[index], inset, stride
+        own = weights, gains[:channels], biases[:channels], skip_gains[index], inset, stride, border
         if real:
-            floats = np.empty(shape, np.float32)
-            _convolve(source, floats, *own, border)
+            floats = np.full(shape, -np.inf, np.float32)
+            _convolve(source, floats, *others, *own)
         else:
-            out = _bordered(shape)
-            _convolve(source, out, *own, border)
+            out = np.zeros(shape, np.uint8) if where else _bordered(shape)
+            _convolve(source, out, *others, *own)
             maps.append(_pool(out) if pooled else out)
         filters, gains, biases = filters[length:], gains[channels:], biases[channels:]
     return maps[-1], floats
@@ -166,45 +182,64 @@ def _bordered(shape: tuple) -> np.ndarray:
 def _convolve(
     source: np.ndarray,
     out: np.ndarray,
+    skip: np.ndarray,
+    where: np.ndarray,
+    lane: int,
     weights: np.ndarray,
     gains: np.ndarray,
     biases: np.ndarray,
-    skip: np.ndarray,
     skip_gain: float,
     inset: int,
     stride: int,
     border: int,
 ) -> None:
-    """Long rows are worked one by one, with one table of places. Short ones share their tiles."""
+    """List the outputs that are wanted, and work them off a chunk at a time."""
     rows, columns = out.shape[1] - 2 * border, out.shape[2] - 2 * border
-    halved = int(skip.shape[1] < out.shape[1] or skip.shape[2] < out.shape[2])
-    skipping = int(skip.shape[1] > 1)
-    images, lines = (1, 1) if columns >= LONG_ROW else (len(out), rows)
-    places = np.empty((-(-images * lines * columns // PIXELS) * PIXELS, 3), np.intp)
+    skipping, sifting = int(skip.shape[1] > 1), int(where.shape[1] > 1)
+    skip_shift, where_shift = _is_halved(skip, rows, columns), _is_halved(where, rows, columns)
+    job = (
+        *(_inside(source, inset), weights, gains, biases),
+        *(_inside(skip, skipping), _inside(out, border)),
+        *(source.shape[2] * source.shape[3], np.float32(skip_gain * skipping)),
+    )
+    wanted, places = _inside(where, sifting)[lane:], np.empty((CHUNK + PIXELS, 3), np.intp)
+    read_step, skip_step, filled = stride * source.shape[3], skipping * skip.shape[3], np.uint64(0)
+    for n, y in np.ndindex(len(out), rows):
+        read = (n * source.shape[1] + y * stride) * source.shape[2] * source.shape[3]
+        added = (n * skip.shape[1] + (y >> skip_shift)) * skip.shape[2]
+        asked = (n * where.shape[1] + (y >> where_shift)) * where.shape[2]
+        written = (n * out.shape[1] + y) * out.shape[2]
+        for x in range(columns):
+            if sifting and not wanted[np.uint64((asked + (x >> where_shift)) * where.shape[3])]:
+                continue
+            places[filled, 0] = read + x * read_step
+            places[filled, 1] = (added + (x >> skip_shift)) * skip_step
+            places[filled, 2] = (written + x) * out.shape[3]
+            filled += np.uint64(1)
+            if filled == CHUNK:
+                _work_off(places, CHUNK, job)
+                filled = np.uint64(0)
+    _work_off(places, np.intp(filled), job)
 
-    def offsets(n: int, y: int, x: int) -> tuple[int, int, int]:
-        read = (n * source.shape[1] + y * stride) * source.shape[2] + x * stride
-        added = ((n * skip.shape[1] + (y >> halved)) * skip.shape[2] + (x >> halved)) * skipping
-        written = (n * out.shape[1] + y) * out.shape[2] + x
-        return read * source.shape[3], added * skip.shape[3], written * out.shape[3]
 
-    filled = 0
-    for n, y, x in np.ndindex(images, lines, columns):
-        places[filled, 0], places[filled, 1], places[filled, 2] = offsets(n, y, x)
-        filled += 1
-    for i, k in np.ndindex(len(places) - filled, 3):  # The last pixel fills up the last tile.
-        places[filled + i, k] = places[filled - 1, k]
-    reads, adds, writes = _inside(source, inset), _inside(skip, skipping), _inside(out, border)
-    row_step, gain = source.shape[2] * source.shape[3], np.float32(skip_gain * skipping)
-    paired = len(gains) - len(gains) % (MOST_VECTORS * LANES)
-    for n, y in np.ndindex(len(out) // max(images, 1), rows // lines):
-        read, added, written = offsets(n, y, 0)
-        job = reads[read:], weights, gains, biases, adds[added:], writes[written:], row_step, gain
-        for first in range(0, len(places), PIXELS):
-            for channel in range(0, paired, MOST_VECTORS * LANES):
-                convolve_tile(MOST_VECTORS, places, first, channel, job)  # type: ignore[call-arg]
-            if paired < len(gains):
-                convolve_tile(1, places, first, paired, job)  # type: ignore[call-arg]
+@kernel
+def _work_off(places: np.ndarray, count: int, job: tuple) -> None:
+    """Channel by channel, so that their weights are fetched once."""
+    for i, k in np.ndindex(-count % PIXELS, 3):  # The last pixel fills up the last tile.
+        places[count + i, k] = places[count - 1, k]
+    channels = len(job[2])
+    paired = channels - channels % (MOST_VECTORS * LANES)
+    for channel in range(0, paired, MOST_VECTORS * LANES):
+        for first in range(0, count, PIXELS):
+            convolve_tile(MOST_VECTORS, places, first, channel, job)  # type: ignore[call-arg]
+    if paired < channels:
+        for first in range(0, count, PIXELS):
+            convolve_tile(1, places, first, paired, job)  # type: ignore[call-arg]
+
+
+@kernel
+def _is_halved(maps: np.ndarray, rows: int, columns: int) -> int:
+    return int(maps.shape[1] - 2 < rows or maps.shape[2] - 2 < columns)
 
 
 @kernel

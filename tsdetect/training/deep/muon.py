@@ -19,8 +19,9 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override, unused-ignore]
         (group,) = self.param_groups
         for matrix in group["params"]:
-            mean = self.state[matrix].setdefault("mean", torch.zeros_like(matrix))
-            mean.lerp_(matrix.grad, 1 - MOMENTUM)
+            if not (state := self.state[matrix]):
+                state["mean"] = torch.zeros_like(matrix)
+            mean = state["mean"].lerp_(matrix.grad, 1 - MOMENTUM)
             update = orthogonalised(matrix.grad.lerp(mean, MOMENTUM))
             matrix.mul_(1 - group["lr"] * group["weight_decay"])
             matrix.sub_(update, alpha=group["lr"] * ADAMS_STEP * max(matrix.shape) ** 0.5)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,12 +17,13 @@ from tsdetect.results import Scan
 from tsdetect.stages.deep.features import LearntFeatures
 from tsdetect.stages.deep.refiner import DeepRefiner
 from tsdetect.training.context import Context, code_version
-from tsdetect.training.deep import descriptors, refining
+from tsdetect.training.deep import descriptors, refining, sieving
 from tsdetect.training.deep.fitting import fit
 from tsdetect.training.deep.proposing import Described
 from tsdetect.training.deep.scenes import Scene
 
 REFINER_RATE = 2e-3
+STEPS_A_DRAW = 80  # Crops cost far more than a sieve's step, so each is shown many times.
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,9 @@ class Corpus:
     scenes: Sequence[Scene]
     shares: Mapping[str, float]
     digest: str
+
+    def odds(self, boosts: Mapping[str, float]) -> np.ndarray:
+        return np.array([self.shares[s.source] * boosts.get(s.source, 1) for s in self.scenes])
 
 
 class Cycle(NamedTuple):
@@ -49,12 +54,35 @@ def learn_features(
     torch.manual_seed(context.seed)
     network = descriptors.Describer()
     for number, (steps, rate, boosts, dimmed) in enumerate(cycles):
-        shares = [corpus.shares[s.source] * boosts.get(s.source, 1) for s in corpus.scenes]
-        objective = descriptors.Objective(network, corpus.scenes, np.array(shares), dimmed)
+        objective = descriptors.Objective(network, corpus.scenes, corpus.odds(boosts), dimmed)
         name, inputs = "more " * number + "features", [corpus.digest, cycles[: number + 1]]
         _fit(name, network, objective, steps, rate, inputs, context, until)
     with torch.no_grad():
         return network.export(objective.images(context.rng("calibration")))
+
+
+def learn_sieves(
+    corpus: Corpus, plain: LearntFeatures, cycle: Cycle, context: Context
+) -> LearntFeatures:
+    """Each sieve learns from what the ones before it leave."""
+    torch.manual_seed(context.seed)
+    crops = descriptors.Objective(
+        descriptors.Describer(), corpus.scenes, corpus.odds(cycle.boosts), cycle.dimmed
+    )
+    features = plain
+    for number, (layers, floor, channels) in enumerate(sieving.PLACES):
+        after = layers + len(features.trunk.layers) - len(plain.trunk.layers)
+        stem, name, drawn = sieving.stem(features, after), f"sieve {number + 1}", []
+        for draw in range(ceil(cycle.steps / STEPS_A_DRAW)):
+            images = crops.images(context.rng(f"{name} crops", draw))
+            drawn.append((stem(images)[:, 1:-1, 1:-1], plain.gated(images)[..., 0]))
+        maps, scores = map(np.concatenate, zip(*drawn, strict=True))
+        sieve = sieving.Sieve(maps.shape[-1])
+        objective = sieving.Objective(sieve, maps, scores)
+        _fit(name, sieve, objective, cycle.steps, cycle.rate, [corpus.digest, stem], context)
+        with torch.no_grad():
+            features = sieving.inserted(features, after, sieve.export(drawn[0][0], floor), channels)
+    return features
 
 
 def learn_refiner(
