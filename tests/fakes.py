@@ -53,6 +53,9 @@ class FakeDetector:
     def name(self, image, signs):
         return list(signs)
 
+    def search(self, image, scan, known):
+        pass
+
     def follow(self, image, scan, known, named=True):
         pass
 

@@ -96,6 +96,16 @@ def test_following_finds_what_a_turn_lacks(sample, model):
     assert sum(best_overlap([sign], truth["box"]) > 0.7 for sign in scan.detections) == 1
 
 
+@pytest.mark.parametrize("zoom", [1, 3, 6])
+def test_a_search_finds_the_sign_at_its_place_and_no_other(detector, sample, zoom):
+    image, truth = sample
+    image, box = cv2.resize(image, None, fx=zoom, fy=zoom), zoom * np.array(truth["box"])
+    for shift, count in (4, 1), (-150, 0), (9000, 0):
+        known, scan = tsdetect.Detection(tuple(box + zoom * shift), 0.9, truth["family"]), Scan()
+        detector.search(image, scan, [known])
+        assert len(scan.detections) == count == (best_overlap(scan.detections, box) > 0.7)
+
+
 def test_sieves_spare_most_of_a_frame_and_keep_its_sign(detector, sample):
     image, _truth = sample
     (cascade,) = detector.model.pipelines

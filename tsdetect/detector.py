@@ -1,6 +1,6 @@
 """One image through the stages, timed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from tsdetect.config import Config, DetectSettings, FeatureSettings, load_config
 from tsdetect.errors import TsdetectError, UsageError
 from tsdetect.machine import usable_cores
 from tsdetect.model import archive
-from tsdetect.model.model import Model
+from tsdetect.model.model import AnyPipeline, Model
 from tsdetect.results import BROAD_FAMILIES, NO_SIGN, Detection, Scan, Turn, timed
 from tsdetect.stages import boxes, geometry, kernel, matrix
 from tsdetect.stages.boxes import Found
@@ -96,8 +96,7 @@ class Detector:
         """Detections with timings. A video's frame is scanned in part or not at all, by its
         `turn`, and leaves the signs to be `named` from their best views."""
         image, scan, found = as_bgr(image), Scan(), []
-        height, width = image.shape[:2]
-        zoom = max(min(height, width) / self.settings.working_height, 1)
+        (height, width), zoom = image.shape[:2], self._zoom(image)
         extracted: dict[tuple, Any] = {}  # Pipelines with equal extractors share the work.
         for pipeline in self.model.pipelines:
             part = pipeline.part(height, width, zoom, turn)._replace(gated=self.settings.gate)
@@ -127,16 +126,29 @@ class Detector:
         self, image: np.ndarray, scan: Scan, known: Sequence[Detection], named: bool = True
     ) -> None:
         """Look again near each `known` sign that `scan` lacks, and add what is there to `scan`."""
-        if not known:
-            return
-        with timed(scan.latency_ms, "boxes"):
-            lost = (geometry.overlaps(_boxes(known), _boxes(scan.detections)) < 0.5).all(axis=1)
-            found = []
-            for pipeline in self.model.pipelines:
-                wanted = lost & np.array([sign.family in pipeline.families for sign in known])
-                if wanted.any():
-                    found.append((pipeline.families, pipeline.follow(image, _boxes(known)[wanted])))
-        self._report(image, found, scan, named)
+        if known:
+            with timed(scan.latency_ms, "boxes"):
+                found = [(p.families, p.follow(image, at)) for p, at in self._lost(scan, known)]
+            self._report(image, found, scan, named)
+
+    def search(self, image: np.ndarray, scan: Scan, known: Sequence[Detection]) -> None:
+        """Like `follow`, by all the stages. What they find is as good as scanned, and unnamed."""
+        if known:
+            rest = self._zoom(image), self.settings, Scan(latency_ms=scan.latency_ms)
+            found = [(p.families, p.search(image, at, *rest)) for p, at in self._lost(scan, known)]
+            self._report(image, found, scan, named=False)
+
+    def _lost(
+        self, scan: Scan, known: Sequence[Detection]
+    ) -> Iterator[tuple[AnyPipeline, np.ndarray]]:
+        """The boxes of the `known` signs that `scan` lacks, by the pipeline that finds such."""
+        lost = (geometry.overlaps(_boxes(known), _boxes(scan.detections)) < 0.5).all(axis=1)
+        for pipeline in self.model.pipelines:
+            if (wanted := lost & np.array([s.family in pipeline.families for s in known])).any():
+                yield pipeline, _boxes(known)[wanted]
+
+    def _zoom(self, image: np.ndarray) -> float:
+        return max(min(image.shape[:2]) / self.settings.working_height, 1)
 
     def _report(self, image: np.ndarray, found: list[Finding], scan: Scan, named: bool) -> None:
         """Add the boxes that reach the threshold, overlap nothing better, and are wanted."""

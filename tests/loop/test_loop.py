@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 import tsdetect
 from tsdetect.loop.frames import process
 from tsdetect.parallel import ordered_map
+from tsdetect.results import Scan
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.frame import Frame
 
@@ -114,3 +115,15 @@ def test_help_imports_nothing_heavy():
         "assert not {'numpy', 'numba', 'cv2', 'av'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+def test_a_sign_that_following_loses_is_searched_for_between_scans():
+    class Resting(fakes.FakeDetector):
+        def scan(self, image, turn=None, named=True):
+            return Scan() if turn and turn.number % 4 else super().scan(image)
+
+        def search(self, image, scan, known):
+            scan.detections += super().scan(image).detections * bool(known)
+
+    results = process(frames(i / 30 for i in range(12)), Resting(), Tracker())
+    assert [result.index for result in results if result.detections] == [0, 4, 5, 7, 8, 9, 11]

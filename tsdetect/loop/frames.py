@@ -95,10 +95,10 @@ def process(
     closely, the tracker chooses which views to name.
     """
 
-    def scan_frame(job: tuple[Frame, Turn | None]) -> tuple[Frame, Scan, bool]:
+    def scan_frame(job: tuple[Frame, Turn | None]) -> tuple[Frame, Turn | None, Scan, bool]:
         frame, turn = job
         named = tracker is None or turn is None
-        return frame, detector.scan(frame.image, None if full_scan else turn, named), named
+        return *job, detector.scan(frame.image, None if full_scan else turn, named), named
 
     def name(image: np.ndarray, signs: Sequence[Detection]) -> list[Detection]:
         before = scan.latency_ms["naming"]
@@ -109,7 +109,7 @@ def process(
 
     recent: deque[Scan] = deque(maxlen=MOST_TURNS)
     threads = min(detector.threads, MOST_LIVE_THREADS) if live else detector.threads
-    for frame, scan, named in ordered_map(
+    for frame, turn, scan, named in ordered_map(
         scan_frame,
         with_turns(frames, live, tracker.time_lapse if tracker else 1.0),
         threads,
@@ -119,9 +119,12 @@ def process(
         tracking_ms: dict[str, float] = {}
         detections, steady, confirmed = scan.detections, scan.detections, []
         if tracker is not None and frame.time is not None:
-            scanned = list(scan.detections)
+            searches = turn and turn.number % 2 and not scan.funnel["patches"]
             with timed(tracking_ms, "track"):
                 known = tracker.known
+                elusive = tracker.elusive if searches else []
+            detector.search(frame.image, scan, elusive)
+            scanned = list(scan.detections)
             detector.follow(frame.image, scan, known, named)
             with timed(tracking_ms, "track"):
                 seen = frame.image, frame.time, scan.detections, scanned

@@ -10,7 +10,7 @@ from tsdetect.config import DetectSettings, VerifierName
 from tsdetect.model.explanation import Explanation, explain_words
 from tsdetect.model.pipeline import Pipeline
 from tsdetect.results import Scan, Turn, timed
-from tsdetect.stages import boxes, windows
+from tsdetect.stages import boxes, geometry, windows
 from tsdetect.stages.appearance import Appearance, Patches
 from tsdetect.stages.boxes import Found
 from tsdetect.stages.deep.features import LearntFeatures, Level
@@ -24,6 +24,7 @@ PATCHES_PER = 19_000  # What the limits in the settings are for: a 720p frame.
 MOST_BATCHES = 5
 # Of video that is scanned. A finer frame shows a sign from further away, and so for longer.
 PIXELS_A_SECOND = 15e6
+SEARCHED_PATCHES, SEARCHED_OVERLAP = 100, 0.2
 GLANCE, LEAST_CONTRAST = 10, 8  # Pixels across a box, and grey levels in it.
 SHARED_ROWS = 64  # Of the finest level, by each half: enough for the signs that it answers for.
 
@@ -120,8 +121,37 @@ class DeepCascade(Pipeline, frozen=True, tag="deep"):
         proposals = self.proposer(
             squares, descriptors, len(image), settings.verifier, scan, settings.threshold
         )
+        return self._refined(
+            image, proposals, ceil(size * settings.most_candidates), settings, scan
+        )
+
+    def search(
+        self,
+        image: np.ndarray,
+        boxes: np.ndarray,
+        zoom: float,
+        settings: DetectSettings,
+        scan: Scan,
+    ) -> Found:
+        with timed(scan.latency_ms, "features"):
+            near = [self.features.around(image, box, zoom, SEARCHED_PATCHES) for box in boxes]
+        squares, descriptors = map(np.concatenate, zip(*near, strict=True))
+        proposals = self.proposer(
+            squares, descriptors, len(image), settings.verifier, scan, settings.threshold
+        )
+        there = (geometry.overlaps(proposals.boxes, boxes) > SEARCHED_OVERLAP).any(axis=1)
+        proposals = proposals._replace(boxes=proposals.boxes[there], logits=proposals.logits[there])
+        return self._refined(image, proposals, len(boxes), settings, scan)
+
+    def _refined(
+        self,
+        image: np.ndarray,
+        proposals: Proposals,
+        batch: int,
+        settings: DetectSettings,
+        scan: Scan,
+    ) -> Found:
         with timed(scan.latency_ms, "boxes"):
-            batch = ceil(size * settings.most_candidates)
             refine = partial(self.refiner.settled, image)
             found, examined = boxes.in_batches(refine, proposals.boxes, batch, MOST_BATCHES * batch)
             scan.note(proposals.patches.boxes, proposals.patches.words, proposals.ranks < examined)

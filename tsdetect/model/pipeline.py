@@ -37,6 +37,17 @@ class Pipeline(Stored, frozen=True, tag_field="kind", kw_only=True):
         """The signs near these boxes. It fills in for the parts that a turn leaves out."""
         return Found.nothing()
 
+    def search(
+        self,
+        image: np.ndarray,
+        boxes: np.ndarray,
+        zoom: float,
+        settings: DetectSettings,
+        scan: Scan,
+    ) -> Found:
+        """What a scan would find at these boxes, for a pipeline that rests on some turns."""
+        return Found.nothing()
+
     def explain(self, family: str) -> Explanation:
         raise NotImplementedError
 

@@ -33,6 +33,7 @@ SPECK_SIZE, SPECK_SHARE = 14.0, 0.02  # a box under both, in pixels and of the f
 BEST_SCORES = 5
 INDEPENDENT_AFTER = 0.1  # seconds
 LEAST_ODDS = 0.5  # of a sure score's, for the best scores of a sign with no name
+FOLLOWED_SHARE = 0.34  # of sightings; under it, a sign lives on scans
 SURE_TIES = 3  # sightings of a plate under one sign
 
 
@@ -46,7 +47,7 @@ class Track:
         self.motion = Motion.start(time, box, frame, pace)
         self.first_box = self.box = self._scan_box = box
         self.first_time = self.best_time = self.scan_time = time
-        self.sightings, self.scans = 0, 0.0
+        self.sightings, self.scans, self._followed = 0, 0.0, 0
         self.confirmed = False
         self.votes: dict[tuple, Vote] = {}
         self.views = Views()
@@ -71,7 +72,7 @@ class Track:
         """Add a sighting, once `motion` has taken it in, and what it was `named` if it was looked
         at. A followed one is not `scanned`."""
         self.box, time = box, self.motion.time
-        self.sightings += 1
+        self.sightings, self._followed = self.sightings + 1, self._followed + (not scanned)
         self._scores = heapq.nlargest(BEST_SCORES, [*self._scores, float(found.score)])
         size = float(box_size(found.box))
         trust = float(found.score) * (0.1 if cut_off else 1.0)
@@ -109,6 +110,10 @@ class Track:
     @property
     def is_weak(self) -> bool:
         return not self.name and self.score < self._sure
+
+    @property
+    def is_elusive(self) -> bool:
+        return self.sightings >= 2 and self._followed < FOLLOWED_SHARE * self.sightings
 
     @property
     def is_no_sign(self) -> bool:

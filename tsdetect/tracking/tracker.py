@@ -89,6 +89,12 @@ class Tracker:
         ]
         return self._expected(tracks, self._time + self._interval, FOLLOW_FOR)
 
+    @property
+    def elusive(self) -> list[Detection]:
+        """The same, of those that scans keep finding and following does not."""
+        tracks = [track for track in self._tracks if track.is_elusive]
+        return self._expected(tracks, self._time + self._interval, FOLLOW_FOR)
+
     def update(
         self,
         image: np.ndarray,

@@ -8,6 +8,7 @@ layers the places where no patch would pass.
 
 from copy import replace
 from functools import cached_property
+from math import ceil, log2
 from typing import Annotated, NamedTuple
 
 import cv2
@@ -23,6 +24,7 @@ from tsdetect.stored import Stored, require
 SPAN = 3
 PER_SURE, CROWDED = 3, 4  # Patches for each that the gate is sure of; times the usual, at most.
 SMALLEST_LEVEL = 16
+LARGEST_SEEN = 56  # Pixels of a level: it has no vote for a larger sign.
 
 
 class Level(NamedTuple):
@@ -87,6 +89,19 @@ class LearntFeatures(Stored, frozen=True, tag_field="kind", tag="learnt"):
             _gather(cells, first, passed, self.stride * scale, top, squares, patches[0, 0])
             first += len(own)
         return squares, self.head(patches)[0, 0]
+
+    def around(
+        self, image: np.ndarray, box: np.ndarray, zoom: float, most: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """`describe`, of a box's surroundings alone, from the finest level that would see it."""
+        size = np.sqrt((box[2:] - box[:2]).prod())
+        zoom *= 2 ** max(ceil(log2(size / zoom / LARGEST_SEEN)), 0)
+        margin = max(2 * size, LARGEST_SEEN * zoom)
+        left, top, right, bottom = (box + margin * np.array([-1, -1, 1, 1])).clip(0).astype(int)
+        if not (levels := self.extract(image[top:bottom, left:right], Part(zoom))):
+            return np.empty((0, 4), np.float32), np.empty((0, len(self.head.layers[-1].weights)))
+        squares, descriptors = self.describe(levels, most)
+        return squares + np.array([left, top, left, top], np.float32), descriptors
 
     @cached_property
     def gated(self) -> IntegerNetwork:
