@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import tsdetect
 from tsdetect.errors import TsdetectError
-from tsdetect.results import FAMILIES, FUNNEL, STAGES, Turn
+from tsdetect.results import FAMILIES, FUNNEL, STAGES, Scan, Turn
 from tsdetect.stages import geometry
 from tsdetect.tracking.signs import still_signs
 from tsdetect.video.reader import VideoReader

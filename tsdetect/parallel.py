@@ -23,7 +23,7 @@ def ordered_map[Item, Result](
         yield from map(function, items)
         return
     pool = ThreadPoolExecutor(threads, "tsdetect")
-    free = Semaphore(threads - 1)
+    free = Semaphore(threads - 1 + (0 if live else ahead))
     pending: SimpleQueue[Future[Result] | Exception | None] = SimpleQueue()
 
     def feed() -> None:
@@ -35,11 +35,9 @@ def ordered_map[Item, Result](
             pending.put(error)
         pending.put(None)
 
+    feeder = Thread(target=feed, name="tsdetect-feed", daemon=True)
     try:
-        if not live:
-            yield from pool.map(function, items, buffersize=threads + ahead)
-            return
-        Thread(target=feed, name="tsdetect-feed", daemon=True).start()
+        feeder.start()
         while True:
             try:
                 entry = pending.get(timeout=0.2)  # On Windows, Ctrl-C cannot end an untimed wait.
@@ -54,3 +52,5 @@ def ordered_map[Item, Result](
     finally:
         pool.shutdown(cancel_futures=True)
         free.release()  # The feeder wakes, finds the pool shut, and ends.
+        if not live and feeder.is_alive():  # Its source may be closed next.
+            feeder.join()

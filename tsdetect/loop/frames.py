@@ -18,7 +18,7 @@ from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.frame import Frame
 
 MOST_TURNS = 4
-AHEAD = 3  # Frames waiting for a thread: enough to reach the next that is scanned.
+AHEAD = 4  # Frames waiting for a thread: enough to reach the next that is scanned.
 # Behind a slow sink every frame in flight is one more that a result must wait for.
 MOST_LIVE_THREADS = 4
 
