@@ -5,6 +5,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 from threading import Semaphore, Thread
 
+WAKE_SECONDS = 0.2  # On Windows, Ctrl-C cannot interrupt a wait that has no time limit.
+
 
 def ordered_map[Item, Result](
     function: Callable[[Item], Result],
@@ -16,8 +18,8 @@ def ordered_map[Item, Result](
 ) -> Generator[Result]:
     """Like `map`, with `ahead` items waiting for a thread. With one thread it is `map`.
 
-    A `live` source makes its reader wait, as a camera does. An item is then taken only when a
-    thread is free for it, and a result is handed over without waiting for the next item.
+    Items are taken on a thread of their own, so a result never waits for the next. Of a `live`
+    source, such as a camera, one is taken only when a thread is free for it.
     """
     if threads == 1:
         yield from map(function, items)
@@ -40,7 +42,7 @@ def ordered_map[Item, Result](
         feeder.start()
         while True:
             try:
-                entry = pending.get(timeout=0.2)  # On Windows, Ctrl-C cannot end an untimed wait.
+                entry = pending.get(timeout=WAKE_SECONDS)
             except Empty:
                 continue
             if entry is None:

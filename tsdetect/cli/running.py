@@ -1,7 +1,9 @@
 """A run as the terminal sees it: progress, a line for each problem, and the closing summary."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from rich.progress import Progress
@@ -13,12 +15,13 @@ from tsdetect.geo.sources import read_track
 from tsdetect.reports.exports import listed_rows
 from tsdetect.runs.batch import claimed
 from tsdetect.runs.cluster import run_on_cluster
-from tsdetect.runs.foresight import foreseen
-from tsdetect.runs.job import Outcome, consult_neighbours, run_recording
+from tsdetect.runs.job import Outcome, consult_neighbours
 from tsdetect.runs.lists import Run, write_combined
+from tsdetect.runs.local import run_here
 from tsdetect.runs.recordings import Recording, find_recordings
 from tsdetect.runs.sources import find_sources
 from tsdetect.runs.summary import signs_table, stages_table
+from tsdetect.runs.surveying import OnProgress
 from tsdetect.runs.work import RunOptions
 from tsdetect.survey.rows import Row
 from tsdetect.video.lapse import TimeLapse, check_time_lapse
@@ -47,20 +50,24 @@ def run_sources(
     if not recordings:
         return False
     finished: dict[Recording, Outcome] = {}
+    began = time.perf_counter()
+
+    def get_ready() -> None:
+        nonlocal began
+        warm_up(detector, quiet)
+        began = time.perf_counter()
+
     with (
         claimed(recordings, out, combined, options.force, lambda line: _tell([line])) as places,
-        foreseen({} if scheduler else places, options, detector.threads) as queue,
+        progress(quiet) as bars,
     ):
-        if not scheduler:
-            warm_up(detector, quiet)
-        began = time.perf_counter()
-        with progress(quiet) as bars:
-            overall = bars.add_task("Sources", total=len(places), visible=len(places) > 1)
-            for outcome in (
-                run_on_cluster(scheduler, places, load, options, say)
-                if scheduler
-                else _run_here(queue, places, detector, options, bars)
-            ):
+        overall = bars.add_task("Sources", total=len(places), visible=len(places) > 1)
+        with closing(
+            run_on_cluster(scheduler, places, load, options, say)
+            if scheduler
+            else run_here(places, detector, options, get_ready, partial(_bar, bars))
+        ) as arriving:
+            for outcome in arriving:
                 record = outcome.record
                 if record.lapse and record.lapse.factor > 1 and not quiet:
                     say(f"{outcome.recording.source.path}: {_described(record.lapse)}")
@@ -100,20 +107,14 @@ def run_sources(
     return not errors
 
 
-def _run_here(
-    queue: Iterable[Recording],
-    places: Mapping[Recording, Path],
-    detector: Detector,
-    options: RunOptions,
-    bars: Progress,
-) -> Iterator[Outcome]:
+@contextmanager
+def _bar(bars: Progress, recording: Recording) -> Iterator[OnProgress]:
     def show(done: int, expected: int | None) -> None:
         bars.update(task, completed=done, total=expected and max(expected, done))
 
-    for recording in queue:
-        task = bars.add_task(printable(recording.source.name), total=None)
-        yield run_recording(recording, places[recording], detector, options, show)
-        bars.remove_task(task)
+    task = bars.add_task(printable(recording.source.name), total=None)
+    yield show
+    bars.remove_task(task)
 
 
 def _described(lapse: TimeLapse) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 from tsdetect.errors import TsdetectError
@@ -24,6 +25,7 @@ BATCH_FILES, BATCH_BYTES = 64, 2**28
 type Answer = dict[str, Any]
 
 _expected: dict[Path, Answer | None] = {}
+_asking = Lock()
 
 
 @contextmanager
@@ -64,10 +66,9 @@ def read_embedded(video: Path) -> Iterator[Fix]:
 
 
 def _answer(video: Path) -> Answer:
-    if video in _expected and _expected[video] is None:
-        # Where a file is missing or gets no answer, each is asked alone.
-        with suppress(OSError, ValueError, TsdetectError):
-            batch = _batch(video)
+    # Where a file is missing or gets no answer, each is asked alone.
+    with _asking, suppress(OSError, ValueError, TsdetectError):
+        if video in _expected and _expected[video] is None and len(batch := _batch(video)) > 1:
             _expected.update(list(zip(batch, _run(batch), strict=True)))
     return _expected.pop(video, None) or _run([video])[0]
 

@@ -74,6 +74,6 @@ def _parse_log(path: Path, size: int, _modified: int) -> Log:
     )
 
 
-@lru_cache(maxsize=4)  # A clip's rate is asked for before its frames, and its positions after.
+@lru_cache(maxsize=16)  # A clip's rate is asked for before its frames, and its positions after.
 def _parse_video(video: Path, _size: int, _modified: int) -> Log:
     return Log(list(read_embedded(video)), by_camera=True)

@@ -8,14 +8,13 @@ from tsdetect.detector import Detector
 from tsdetect.live.api import with_events
 from tsdetect.live.meter import Meter
 from tsdetect.loop.frames import FrameResult, process
+from tsdetect.parallel import WAKE_SECONDS
 from tsdetect.tracking.events import Announcer
 from tsdetect.tracking.limits import SpeedLimit
 from tsdetect.tracking.tracker import Tracker
 from tsdetect.video.camera import Camera
 lazy from tsdetect.live.receiver import Receiver
 lazy from tsdetect.live.recording import Recording
-
-WAKE_SECONDS = 0.2  # On Windows, Ctrl-C cannot interrupt a wait that has no time limit.
 
 type Sink = Callable[[FrameResult], object]
 

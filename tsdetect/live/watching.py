@@ -13,7 +13,8 @@ import scipy.optimize  # noqa: F401  The tracker would stop for this import when
 from tsdetect.detector import Detector
 from tsdetect.errors import UsageError
 from tsdetect.live.api import chosen_detector
-from tsdetect.live.session import WAKE_SECONDS, Session
+from tsdetect.live.session import Session
+from tsdetect.parallel import WAKE_SECONDS
 from tsdetect.tracking.events import Event
 from tsdetect.video.camera import Camera
 from tsdetect.video.feeds import Size, open_feed

@@ -1,6 +1,6 @@
 """Spread sources over a Dask cluster whose workers see the same files at the same paths."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +22,7 @@ def run_on_cluster(
     load: Callable[[], Detector],
     options: RunOptions,
     tell: Callable[[str], None],
-) -> Iterator[Outcome]:
+) -> Generator[Outcome]:
     """Outcomes as they finish. Dask gives the sources of a worker that dies to another."""
     try:
         from distributed import Client, KilledWorker, as_completed

@@ -27,7 +27,7 @@ def time_lapse_of(video: Path, stream: int | None = None) -> TimeLapse:
     return _time_lapse(video, stream, (video.absolute(), status.st_size, status.st_mtime_ns))
 
 
-@lru_cache(maxsize=4)  # A run asks a clip ahead of its turn.
+@lru_cache(maxsize=4)  # A run asks its first clip while the kernels load.
 def _time_lapse(video: Path, stream: int | None, _identity: object) -> TimeLapse:
     lapse = find_time_lapse(video, stream)
     with suppress(TsdetectError):  # `locate` tells of it.
