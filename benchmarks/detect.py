@@ -157,9 +157,10 @@ def hostile(detector: Detector, frames: list[np.ndarray]) -> dict[str, np.ndarra
     if found:
         sign, frame = max(found, key=lambda pair: pair[0].score)
         box = np.array(sign.box)
-        side = int(3 * geometry.sides(box)[0])
+        side = int(1.25 * geometry.sides(box)[0])  # More would bring its neighbours along.
         tile = cv2.getRectSubPix(frame, (side, side), geometry.centres(box).tolist())
-        made["fifty signs"] = np.tile(cv2.resize(tile, (128, 144)), (5, 10, 1))
+        tile = np.pad(cv2.resize(tile, (54, 54)), ((45, 45), (37, 37), (0, 0)), "median")
+        made["fifty signs"] = np.tile(tile, (5, 10, 1))
     return made
 
 

@@ -34,11 +34,6 @@ class Catalogue(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             for family, members in self.families.items()
         }
 
-    def outsiders(self, folder: Path) -> list[Path]:
-        """The drawings in `folder` that look like no family."""
-        listed = set(self.borderline).union(*(m.named + m.unnamed for m in self.families.values()))
-        return [path for stem, path in _drawings_in(folder).items() if stem not in listed]
-
 
 def load_catalogue() -> Catalogue:
     text = (shipped("configs") / "pictograms.yaml").read_bytes()

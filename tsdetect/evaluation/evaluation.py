@@ -45,8 +45,9 @@ def detect_all(
     return list(each(lambda example: eager.detect(alter(read_image(example.path))), examples))
 
 
-def _eager(detector: Detector) -> Detector:
-    settings = structs.replace(detector.settings, threshold=0.0)
+def _eager(detector: Detector, naming: bool = True) -> Detector:
+    naming &= detector.settings.naming
+    settings = structs.replace(detector.settings, threshold=0.0, naming=naming)
     return Detector(detector.model, settings, only=detector.families)
 
 
@@ -105,7 +106,9 @@ def measure(
     night: Collection[str] | None = None,
 ) -> tuple[dict[str, FamilyResult], dict[str, Outcomes]]:
     """By family, and for any sign. Images are ranked by the scores that `classify` prints."""
-    eager, families = _eager(detector), detector.families
+    # No figure needs names, but what a namer was taught can change a family.
+    corrects = bool(getattr(detector.model.namer, "corrections", ()))
+    eager, families = _eager(detector, corrects), detector.families
 
     def look(example: Example) -> tuple[list[Detection], Any, bool]:
         scan = eager.scan(image := read_image(example.path))

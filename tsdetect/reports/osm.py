@@ -130,10 +130,3 @@ def _national_code(sign: Sign) -> str | None:
 
 def bare(code: str) -> str:
     return code.removesuffix("[N]").removesuffix("-N")
-
-
-def osm_link(sign: Sign) -> str | None:
-    if sign.latitude is None:
-        return None
-    north, east = f"{sign.latitude:.6f}", f"{sign.longitude:.6f}"
-    return f"https://www.openstreetmap.org/?mlat={north}&mlon={east}#map=19/{north}/{east}"

@@ -19,6 +19,7 @@ from tsdetect.results import NO_SIGN, Box, Detection
 from tsdetect.stages import geometry
 from tsdetect.stages.naming.deep import DeepNamer
 from tsdetect.stages.naming.namer import Namer, unit_rows
+from tsdetect.stages.naming.reading import kind_of
 from tsdetect.tracking.signs import PICTURE_MARGIN
 from tsdetect.training.context import Context
 from tsdetect.training.gathering import Extras
@@ -119,6 +120,8 @@ def teach_crops(
     what = ", ".join(names) if 0 < len(names) <= 3 else f"{len(lessons)} pictures"
     right, wrong = (tally[key] / tally.total() for key in ("right", "wrong"))
     figure = f"Taught {what}: {right:.0%} right and {wrong:.0%} wrong on {tally.total()} {source}."
+    if left := [name for name in names if {name, kind_of(name)}.isdisjoint(learnt.names)]:
+        figure += f" Left out, as they look the same as a known name: {', '.join(left)}."
     return replace(base, namer=learnt), figure
 
 

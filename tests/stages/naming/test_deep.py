@@ -37,7 +37,8 @@ def showing(*numbers):
 
 def said(direction, *numbers, family="prohibitory", tape=-5.0, namer=TOY):
     sign = Detection((0, 0, 9, 9), 1.0, family)
-    return namer.decide(sign, unit_rows(direction), showing(*numbers or [Number("1")]), tape)
+    slots = showing(*numbers or [Number("1")])
+    return namer.decide([sign], unit_rows(direction)[None], [slots], [tape])[0]
 
 
 @given(st.integers(1, 99), st.sampled_from(["", ".5", ".05", ".75", ".20"]))

@@ -14,6 +14,7 @@ import numpy as np
 from tsdetect.results import Detection, Guess
 from tsdetect.stages.deep.integer_network import IntegerNetwork
 from tsdetect.stages.deep.refiner import ZERO
+from tsdetect.stages.matrix import Matrix
 from tsdetect.stages.naming import reading
 from tsdetect.stages.naming.namer import unit_rows
 from tsdetect.stages.naming.reading import MEASURES, SLOTS
@@ -69,8 +70,7 @@ class DeepNamer(Stored, frozen=True, tag_field="kind", tag="deep"):
 
     def __call__(self, image: np.ndarray, signs: Sequence[Detection]) -> list[Detection]:
         affines = box_affines(np.array([sign.box for sign in signs]), self.window.margin)
-        seen = self.look(cut(image, affines, self.window.size))
-        return [self.decide(*row) for row in zip(signs, *seen, strict=True)]
+        return self.decide(signs, *self.look(cut(image, affines, self.window.size)))
 
     def look(self, windows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each uint8 window, its direction, the chances in its slots, and the odds of tape."""
@@ -82,13 +82,28 @@ class DeepNamer(Stored, frozen=True, tag_field="kind", tag="deep"):
         return unit_rows(outputs[:, :first]), reading.chances(outputs[:, first:-1]), outputs[:, -1]
 
     def decide(
-        self, sign: Detection, direction: np.ndarray, slots: np.ndarray, tape: float
+        self,
+        signs: Sequence[Detection],
+        directions: np.ndarray,
+        slots: np.ndarray,
+        tape: np.ndarray,
+    ) -> list[Detection]:
+        rows = signs, directions, self._table[2].apply(directions), slots, tape
+        return [self._decided(*row) for row in zip(*rows, strict=True)]
+
+    def _decided(
+        self,
+        sign: Detection,
+        direction: np.ndarray,
+        looks: np.ndarray,
+        slots: np.ndarray,
+        tape: float,
     ) -> Detection:
         if self.corrections:
             excess = self._corrected @ np.append(direction, -1)
             if excess.max() >= 0:  # The latest of equals.
                 sign = replace(sign, family=self.corrections[-1 - excess[::-1].argmax()].family)
-        guesses = self.guesses(direction, slots, sign.family)
+        guesses = self._guesses(looks, slots, sign.family)
         best = guesses[0] if guesses else Guess("", "", 0.0)
         sign = replace(
             sign, name_score=best.chance, guesses=guesses, in_force=bool(tape < self.scoring.taped)
@@ -97,12 +112,12 @@ class DeepNamer(Stored, frozen=True, tag_field="kind", tag="deep"):
             return replace(sign, name=None, value=None, unit=None)
         return replace(sign, name=best.name, value=best.value, unit=best.unit)
 
-    def guesses(self, direction: np.ndarray, slots: np.ndarray, family: str) -> tuple[Guess, ...]:
+    def _guesses(self, looks: np.ndarray, slots: np.ndarray, family: str) -> tuple[Guess, ...]:
         """The likely names, best first. One that spells a number is only as sure as the number."""
         if family not in self._offsets:
             return ()
-        order, starts, scaled = self._table
-        logits = np.einsum("pd,d->p", scaled, direction) + self._offsets[family]
+        order, starts, _ = self._table
+        logits = looks + self._offsets[family]
         odds = np.exp(np.maximum.reduceat(logits, starts[:-1]), dtype=np.float64)
         shares, guesses = odds / (1 + odds.sum()), []
         for index in np.flatnonzero(shares >= LEAST_CHANCE).tolist():
@@ -134,11 +149,12 @@ class DeepNamer(Stored, frozen=True, tag_field="kind", tag="deep"):
         return np.array([(*one.prototype, one.likeness) for one in self.corrections])
 
     @cached_property
-    def _table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _table(self) -> tuple[np.ndarray, np.ndarray, Matrix]:
         """The looks in order of name, where each name starts, and their scaled prototypes."""
         order = np.argsort(self.names, kind="stable")
         starts = np.append(np.unique(np.array(self.names)[order], return_index=True)[1], len(order))
-        return order, starts, self.scoring.sharpness * self.prototypes[order].astype(np.float32)
+        scaled = self.scoring.sharpness * self.prototypes[order].astype(np.float32)
+        return order, starts, Matrix(scaled.T)
 
     @cached_property
     def _offsets(self) -> dict[str, np.ndarray]:

@@ -109,7 +109,6 @@ class Trainer:
         self.steps, self.rate, self.done = steps, rate, 0
         self.layers: list[_Convolution] = []
         self.parameters = list(extra)
-        self.multiply_adds = 0
         height, width, depth = input_shape
         for index, (size, stride, channels) in enumerate(layers):
             size = size or height
@@ -121,7 +120,6 @@ class Trainer:
             self.parameters += [layer.weights, layer.gain, layer.bias]
             height, width = (height - size) // stride + 1, (width - size) // stride + 1
             depth = channels
-            self.multiply_adds += height * width * weights.size
 
     def step(self, maps: np.ndarray, gradient_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Learn from one batch and return its (n, outputs) outputs.

@@ -22,6 +22,7 @@ from tsdetect.training.synthesis.boards import (
     pick,
 )
 from tsdetect.training.synthesis.lettering import SMALL, Pen
+from tsdetect.training.synthesis.numbers import Numbers, written
 
 type Drawn = tuple[np.ndarray, Number | None]
 type Draw = Callable[[np.random.Generator], Drawn]
@@ -44,7 +45,8 @@ class Signwriter:
     """`lorries` are the inks of that symbol. The numbers in `withheld` are never written."""
 
     def __init__(self, pen: Pen, lorries: Sequence[np.ndarray], withheld: Sequence[str] = ()):
-        self.pen, self.write, self.lorries, self.withheld = pen, pen.write, lorries, withheld
+        self.pen, self.write, self.lorries = pen, pen.write, lorries
+        self.numbers = Numbers(withheld)
 
     def layouts(self) -> Iterator[Layout]:
         def posted(above: str, below: str = "", **options: Any) -> Draw:
@@ -115,7 +117,7 @@ class Signwriter:
         return (Layout(*row) for row in rows)  # type: ignore[arg-type]
 
     def round_limit(self, rng: np.random.Generator) -> Drawn:
-        face, text = faces.ring(rng), self._speed(rng)
+        face, text = faces.ring(rng), self.numbers.speed(rng)
         ink = BLUE if rng.random() < 0.04 else BLACK
         if rng.random() < 0.08:
             self.write(face, text, rng, 0.44, 0.34, 0.56, ink)
@@ -125,7 +127,7 @@ class Signwriter:
         return face, Number(text)
 
     def lit_limit(self, rng: np.random.Generator) -> Drawn:
-        glow, text = int(rng.integers(20, 130)), self._speed(rng)
+        glow, text = int(rng.integers(20, 130)), self.numbers.speed(rng)
         rim, red = rng.uniform(0, 0.14), (glow, glow, 255)
         face = faces.blank("disc", BLACK, (BLACK, rim), (red, rim + rng.uniform(0.06, 0.18)))
         self._fill_disc(face, text, pick((WHITE, WHITE, AMBER), rng), rng)
@@ -138,7 +140,7 @@ class Signwriter:
         return face, Number(text)
 
     def end_of_limit(self, rng: np.random.Generator) -> Drawn:
-        ground, text = YELLOW if rng.random() < 0.07 else WHITE, self._speed(rng)
+        ground, text = YELLOW if rng.random() < 0.07 else WHITE, self.numbers.speed(rng)
         border = pick((BLACK, BLACK, GREY), rng), pick((0.03, 0.06, 0.1, 0.18), rng)
         face = faces.blank("disc", ground, border)
         self._fill_disc(face, text, pick((GREY, (80, 80, 80), BLACK), rng), rng)
@@ -146,7 +148,10 @@ class Signwriter:
         return face, Number(text)
 
     def minimum(self, ended: bool, rng: np.random.Generator) -> Drawn:
-        face, text = faces.blank("disc", BLUE, (WHITE, rng.uniform(0, 0.07))), self._speed(rng)
+        face, text = (
+            faces.blank("disc", BLUE, (WHITE, rng.uniform(0, 0.07))),
+            self.numbers.speed(rng),
+        )
         if not ended and rng.random() < 0.4:
             self.write(face, text, rng, 0.45, 0.42, 0.7, WHITE)
             faces.box(face, (0.5, 0.77), (0.56, rng.uniform(0.05, 0.11)), WHITE)
@@ -157,7 +162,7 @@ class Signwriter:
         return face, Number(text)
 
     def advisory(self, ended: bool, rng: np.random.Generator) -> Drawn:
-        face, text = faces.lined(1.0, BLUE, WHITE, rng), self._speed(rng)
+        face, text = faces.lined(1.0, BLUE, WHITE, rng), self.numbers.speed(rng)
         self.write(face, text, rng, 0.5, 0.42, 0.75, WHITE)
         if worded := rng.random() < 0.5:
             self.write(face, "max", rng, 0.15, 0.13, 0.5, WHITE)
@@ -170,7 +175,7 @@ class Signwriter:
         """A round limit on a white board."""
         aspect, text = (
             rng.uniform(0.68, 1.0 if word else 0.8),
-            self._speed(rng, 50 if word else 110),
+            self.numbers.speed(rng, 50 if word else 110),
         )
         face, ink = faces.lined(aspect, WHITE, BLACK, rng), GREY if ended else BLACK
         disc = faces.blank("disc", WHITE, (GREY if ended else RED, rng.uniform(0.17, 0.25)))
@@ -198,7 +203,7 @@ class Signwriter:
         read: bool = True,
     ) -> Drawn:
         """An American rectangle: one of the wordings `above`, a number, and one of `below`."""
-        text = self._speed(rng, 85 if unit == "mph" else 120, 0.5 if unit == "mph" else 0.1)
+        text = self.numbers.speed(rng, 85 if unit == "mph" else 120, 0.5 if unit == "mph" else 0.1)
         first, last = ([*filter(None, pick(some, rng).split(","))] for some in (above, below))
         lines = [*first, text, *last]
         heights = np.array([rng.uniform(2.3, 3.1) if line is text else 1 for line in lines])
@@ -228,11 +233,13 @@ class Signwriter:
     def clearance(self, shape: str, is_height: bool, rng: np.random.Generator) -> Drawn:
         """A height or a width, between two arrowheads."""
         if rng.random() < {"disc": 0.08, "diamond": 0.7, "triangle": 0.35}[shape]:
-            feet = self._allowed(lambda: f"{rng.integers(6, 18)}.{rng.integers(12)}")
+            feet = self.numbers.allowed(lambda: f"{rng.integers(6, 18)}.{rng.integers(12)}")
             number, text = Number(feet, "ft"), feet.replace(".", pick(("'", "'-"), rng)) + '"'
         else:
-            number = Number(self._decimal(rng, pick((2, 2, 3, 3, 4, 4, 5, 1, 6), rng), 0.75), "m")
-            text = self._written(number, rng)
+            number = Number(
+                self.numbers.decimal(rng, pick((2, 2, 3, 3, 4, 4, 5, 1, 6), rng), 0.75), "m"
+            )
+            text = written(number, rng)
         y, reach, scale = {"triangle": (0.64, 0.25, 0.6), "diamond": (0.5, 0.36, 0.85)}.get(
             shape, (0.5, 0.4, 1)
         )
@@ -257,26 +264,29 @@ class Signwriter:
         return face, number
 
     def length_limit(self, rng: np.random.Generator) -> Drawn:
-        face, number = faces.ring(rng), Number(self._decimal(rng, rng.integers(5, 21), 0.1), "m")
+        face, number = (
+            faces.ring(rng),
+            Number(self.numbers.decimal(rng, rng.integers(5, 21), 0.1), "m"),
+        )
         faces.stamp(face, pick(self.lorries, rng), BLACK, (0.5, 0.4), (0.56, 0.28))
-        self.write(face, self._written(number, rng), rng, 0.66, 0.16, 0.34)
+        self.write(face, written(number, rng), rng, 0.66, 0.16, 0.34)
         for side in (-1, 1):
             head = np.array([(0.2, -0.05), (0.3, 0), (0.2, 0.05)]) * (side, 1)
             faces.fill(face, head + np.array((0.5, 0.66)), BLACK)
         return face, number
 
     def weight_limit(self, rng: np.random.Generator) -> Drawn:
-        face, number = faces.ring(rng), self._weight(rng)
+        face, number = faces.ring(rng), self.numbers.weight(rng)
         if rng.random() < 0.12:
             self.write(face, number.text.replace(".", ","), rng, 0.43, 0.32, 0.54)
             self.write(face, pick(("t", "T", "tonnes", "ton"), rng), rng, 0.71, 0.14, 0.42)
         else:
-            self.write(face, self._written(number, rng), rng, 0.5, rng.uniform(0.3, 0.42), 0.66)
+            self.write(face, written(number, rng), rng, 0.5, rng.uniform(0.3, 0.42), 0.66)
         return face, number
 
     def lorry_limit(self, rng: np.random.Generator) -> Drawn:
-        face, number, lorry = faces.ring(rng), self._weight(rng), pick(self.lorries, rng)
-        text, way = self._written(number, rng), pick((-1, 1), rng)
+        face, number, lorry = faces.ring(rng), self.numbers.weight(rng), pick(self.lorries, rng)
+        text, way = written(number, rng), pick((-1, 1), rng)
         if rng.random() < 0.5:  # On the lorry's side.
             faces.stamp(face, lorry, BLACK, (0.5, 0.5), (0.66, 0.38))
             faces.box(face, (0.57, 0.45), (0.44, 0.28), BLACK)
@@ -287,13 +297,13 @@ class Signwriter:
         return face, number
 
     def axle_limit(self, rng: np.random.Generator) -> Drawn:
-        face, number, way = faces.ring(rng), self._weight(rng, 16), pick((1, 1, 1, -1), rng)
+        face, number, way = faces.ring(rng), self.numbers.weight(rng, 16), pick((1, 1, 1, -1), rng)
         y, half = 0.5 + 0.16 * way, rng.uniform(0.16, 0.23)
         faces.box(face, (0.5, y), (2 * half, 0.035), BLACK)
         faces.box(face, (0.5, y), (0.08, rng.uniform(0.04, 0.1)), BLACK)
         for side in (-1, 1):
             faces.box(face, (0.5 + side * half, y), (0.075, 0.19), BLACK)
-        self.write(face, self._written(number, rng), rng, 0.5 - 0.14 * way, 0.26, 0.48)
+        self.write(face, written(number, rng), rng, 0.5 - 0.14 * way, 0.26, 0.48)
         return face, number
 
     def short_tons(self, rng: np.random.Generator) -> Drawn:
@@ -302,7 +312,9 @@ class Signwriter:
 
     def gradient(self, rising: bool, rng: np.random.Generator) -> Drawn:
         face, border = faces.triangle(rng)
-        number = Number(self._allowed(lambda: str(pick((10, rng.integers(3, 26)), rng))), "%")
+        number = Number(
+            self.numbers.allowed(lambda: str(pick((10, rng.integers(3, 26)), rng))), "%"
+        )
         way, base, rise = 1 if rising else -1, 0.98 - 0.36 * border, rng.uniform(0.24, 0.34)
         half = 0.52 * (1 - border)
         wedge = [(-half, base), (half, base), (half - 0.52 * rise, base - rise)]
@@ -320,13 +332,15 @@ class Signwriter:
             (50 * rng.integers(1, 11), 100 * rng.integers(1, 21), 10 * rng.integers(1, 30)), rng
         )
         if rng.random() < 0.15:
-            return self._plate([f"{self._decimal(rng, rng.integers(1, 10), 0.4)} km"], rng), None
+            return self._plate(
+                [f"{self.numbers.decimal(rng, rng.integers(1, 10), 0.4)} km"], rng
+            ), None
         text = pick(("{} m", "{}m", "{} m", "↑ {} m ↑"), rng).format(metres)
         return self._plate([text], rng), Number(str(metres), "m")
 
     def weight_plate(self, rng: np.random.Generator) -> Drawn:
-        number = self._weight(rng)
-        return self._plate([self._written(number, rng)], rng), number
+        number = self.numbers.weight(rng)
+        return self._plate([written(number, rng)], rng), number
 
     def hours(self, rng: np.random.Generator) -> Drawn:
         form = pick(("{} - {} h", "{}-{}", "{}.00-{}.00", "{}:30 - {}:00"), rng)
@@ -378,49 +392,6 @@ class Signwriter:
     ) -> None:
         height = rng.uniform(0.37, 0.47) - 0.04 * (len(text) == 3)
         self.write(face, text, rng, 0.5, height, 0.68 if len(text) == 3 else 0.61, ink)
-
-    def _speed(self, rng: np.random.Generator, most: int = 130, fives: float = 0.2) -> str:
-        def speed() -> str:
-            chance = rng.random()
-            if chance < 0.06:
-                return str(rng.integers(3, most + 20))
-            return str(10 * rng.integers(1, (most + 5) // 10 + 1) - 5 * (chance < 0.06 + fives))
-
-        return self._allowed(speed)
-
-    def _decimal(self, rng: np.random.Generator, whole: int | np.integer, share: float) -> str:
-        def decimal() -> str:
-            tenths = pick((5, rng.integers(10), rng.integers(10)), rng)
-            hundredths = (
-                pick(("", "", "", "", 0, 0, 5, rng.integers(10)), rng) if whole < 10 else ""
-            )
-            return f"{whole}.{tenths}{hundredths}" if rng.random() < share else str(whole)
-
-        return self._allowed(decimal)
-
-    def _weight(self, rng: np.random.Generator, most: int = 60) -> Number:
-        light = pick((3, 7, int(rng.integers(1, 10)), int(rng.integers(1, 10))), rng)
-        heavy = pick((5 * rng.integers(2, most // 5 + 1), rng.integers(10, most)), rng)
-        is_light = rng.random() < 0.45
-        return Number(
-            self._decimal(rng, light if is_light else heavy, 0.6 if is_light else 0.05), "t"
-        )
-
-    def _allowed(self, number: Callable[[], str]) -> str:
-        while (text := number()) in self.withheld:
-            pass
-        return text
-
-    def _written(self, number: Number, rng: np.random.Generator) -> str:
-        """With a comma or a point, and the unit large or small; Belgium writes 3m50."""
-        whole, _, fraction = number.text.partition(".")
-        unit = pick(("t", "t", "t", "T"), rng) if number.unit == "t" else "m"
-        if fraction and rng.random() < 0.1:
-            return f"{whole}{unit}{pick(('', SMALL), rng)}{fraction}"
-        if fraction and rng.random() < 0.25:
-            return f"{whole}{pick('.,', rng)}{SMALL}{fraction}{unit}"
-        mark = pick(".,", rng) * bool(fraction)
-        return f"{whole}{mark}{fraction}{pick(('', ' '), rng)}{pick(('', SMALL, SMALL), rng)}{unit}"
 
 
 def _word(rng: np.random.Generator) -> str:
