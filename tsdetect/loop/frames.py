@@ -123,9 +123,11 @@ def process(
             with timed(tracking_ms, "track"):
                 known = tracker.known
                 elusive = tracker.elusive if searches else []
-            detector.search(frame.image, scan, elusive)
             scanned = list(scan.detections)
             detector.follow(frame.image, scan, known, named)
+            followed = [one for one in scan.detections if one not in scanned]
+            detector.search(frame.image, scan, elusive)
+            scanned = [one for one in scan.detections if one not in followed]
             with timed(tracking_ms, "track"):
                 seen = frame.image, frame.time, scan.detections, scanned
                 step = tracker.update(
