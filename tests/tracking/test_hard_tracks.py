@@ -134,3 +134,12 @@ def test_time_lapse_lists_each_sign_once_though_its_factor_is_rough(speed, facto
     listed = tracker.finish()
     assert [sign.name for sign in listed] == [sign.name for sign in signs]
     assert listed[-1].last_time <= drive.seconds / factor
+
+
+@pytest.mark.parametrize("poor", [6, 20])
+def test_one_box_around_a_stack_does_not_list_its_sign_twice(poor):
+    tracker = Tracker()
+    for frame in range(40):
+        box = (726.0, 364.0, 742.0, 398.0 if frame == poor else 379.0)
+        tracker.update(BLANK, frame / 30, [Detection(box, 0.99, "danger")])
+    assert [sign.first_time for sign in tracker.finish()] == [0]

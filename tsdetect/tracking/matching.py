@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tsdetect.results import Detection
-from tsdetect.stages.geometry import overlaps
+from tsdetect.stages.geometry import containments, overlaps
 from tsdetect.tracking.motion import GATE, Motion, best_pairs, is_cut_off, measure
 from tsdetect.tracking.track import Track
 
@@ -15,12 +15,13 @@ SURE_COST = 14.0  # below which a box is the same sign, whatever it was taken fo
 UNPAIRED_COST = 50.0
 UNCONFIRMED_COST = 8.0  # so that a stray box cannot take a sign's track over
 OTHER_FAMILY_COST = 10.0
+SAME_FAMILY_COST = 1.4  # of a family that half of the sightings have
 FAMILY_WEIGHT = 0.2  # Within a stack, a place says much more than a family that flickers.
 OTHER_NAME_COST = 5.0
 OTHER_SHAPE_COST = 12.0
 SHAPE_NOISE = 0.2  # standard deviation of the log of width over height
 RECENT = 0.5  # seconds
-SAME_PLACE = 0.4  # intersection over union
+SAME_PLACE, WITHIN = 0.4, 0.75  # intersection over union, and over the smaller area
 
 
 def match_costs(
@@ -44,6 +45,8 @@ def match_costs(
     likely &= (family_cost < OTHER_FAMILY_COST) | (distance + volume + shape_cost <= SURE_COST)
     # A jolt, a poor box or a misreading is believed only right where the sign just was.
     in_place = overlaps(expected.boxes(frame, last_boxes), boxes) > SAME_PLACE
+    # One box around a sign and its neighbour must not cut the sign's track in two.
+    in_place |= (containments(last_boxes, boxes) > WITHIN) & (family_cost < SAME_FAMILY_COST)
     since, sightings, confirmed = np.array(
         [[expected.time - track.motion.time, track.sightings, track.confirmed] for track in tracks]
     ).T[..., None]

@@ -141,7 +141,9 @@ class Track:
         is_sure = self.latest.score >= SURE_SCORE and interval >= (SPARSER if is_near else SPARSEST)
         if is_sure or (self.name and interval >= SPARSE):
             needed = 1
-        has_grown = box_size(self._scan_box) >= CONFIRM_GROWTH * box_size(self.first_box)
+        first, last = ((b[2] - b[0], b[3] - b[1]) for b in (self.first_box, self._scan_box))
+        growth = [after / max(before, 1) for before, after in zip(first, last, strict=True)]
+        has_grown = max(growth) >= CONFIRM_GROWTH and min(growth) >= CONFIRM_GROWTH**0.5
         is_steady = self.motion.time - self.first_time <= 1.5 * interval * self.sightings
         if has_grown and is_steady and self.sightings > 2 and self.scans >= 1:
             return True
