@@ -60,7 +60,7 @@ def group(boxes: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarray:
 
 def group_means(values: np.ndarray, weights: np.ndarray, groups: np.ndarray) -> np.ndarray:
     sums = [np.bincount(groups, weights * column) for column in values.T]
-    return (np.array(sums) / np.bincount(groups, weights)).T.astype(np.float32)
+    return (np.array(sums) / np.bincount(groups, weights)).T.astype(np.float32, order="C")
 
 
 @kernel

@@ -41,6 +41,7 @@ CUTS_SHOW_WITHIN = 0.3
 # the car's speed drifts. In sign widths and seconds.
 SPEEDS_KEPT, SPEED_SHARE, SPEED_ERROR, SPEED_DRIFT = 7, 0.4, 5.0, 3.0
 
+RETRY_EVERY = 5  # frames
 CROWD = 3  # signs, from which their common movement is the camera's
 STEADY_WITHIN = 0.05  # of its size: how far a drawn box may be from the detected one
 INSIDE = 0.7  # of a box's area
@@ -85,7 +86,8 @@ class Tracker:
         tracks = [
             track
             for track in self._tracks
-            if track.confirmed or self._time - track.scan_time <= FOLLOW_UNCONFIRMED_FOR
+            if (track.confirmed or self._time - track.scan_time <= FOLLOW_UNCONFIRMED_FOR)
+            and self._is_worth_a_look(track)
         ]
         return self._expected(tracks, self._time + self._interval, FOLLOW_FOR)
 
@@ -205,6 +207,11 @@ class Tracker:
     def _unseen(self, track: Track) -> float:
         """For how long the sign has been missing from frames that should have shown it."""
         return self._time - track.motion.time - 1.5 * self._interval
+
+    def _is_worth_a_look(self, track: Track) -> bool:
+        """A sign that following has missed twice seldom comes back to it."""
+        misses = round((self._time - track.motion.time) / (self._interval or 1))
+        return misses < 2 or misses % RETRY_EVERY == 0
 
     def _is_forgotten(self, track: Track) -> bool:
         if not track.confirmed:

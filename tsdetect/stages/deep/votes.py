@@ -53,8 +53,8 @@ def measure(
     np.maximum.at(rows[:, 0], groups, patches.scores)
     if name != "none":
         rows[:, 1] = verifiers.group_scores(name, patches, groups)
-        _consensus(boxes, votes, groups, patches.boxes, patches.scores, rows[:, 2:7])
-        _placement(boxes, rows[:, 0], frame_height, rows[:, 7:])
+        rows[:, 2:7] = _consensus(boxes, votes, groups, patches.boxes, patches.scores)
+        rows[:, 7:] = _placement(boxes, rows[:, 0].copy(), frame_height)
     return rows
 
 
@@ -65,10 +65,10 @@ def _consensus(
     groups: np.ndarray,
     squares: np.ndarray,
     scores: np.ndarray,
-    out: np.ndarray,
-) -> None:
+) -> np.ndarray:
     """Of each candidate's patches: their log count and mean score, the log of their votes' error,
     the log share of its box that they cover, and their log share of the score that lies in it."""
+    out = np.empty((len(boxes), 5), np.float32)
     for c, box in enumerate(boxes):
         width, height = box[2] - box[0], box[3] - box[1]
         count = total = error = area = inside = 0.0
@@ -85,12 +85,14 @@ def _consensus(
                     error += abs(votes[p, k] - box[k]) / (height if k % 2 else width) / 4
         out[c, 0], out[c, 1], out[c, 2] = log(count), total / count, log((error + 0.15) / count)
         out[c, 3], out[c, 4] = log(area / (width * height)), log(total / (inside + 1))
+    return out
 
 
 @kernel
-def _placement(boxes: np.ndarray, scores: np.ndarray, frame_height: int, out: np.ndarray) -> None:
+def _placement(boxes: np.ndarray, scores: np.ndarray, frame_height: int) -> np.ndarray:
     """Of each candidate: how low and how high in the frame it is; its log size, and that squared;
     how long it is; and the best score among candidates that touch it, and that lie over it."""
+    out = np.zeros((len(boxes), 7), np.float32)
     for c, box in enumerate(boxes):
         width, height = box[2] - box[0], box[3] - box[1]
         down, size = (box[1] + box[3]) / 2 / frame_height, min(log(width * height / 900) / 2, 1.5)
@@ -102,3 +104,4 @@ def _placement(boxes: np.ndarray, scores: np.ndarray, frame_height: int, out: np
             if o != c and across > -0.4 * width and along > -0.4 * height:
                 over = max(across, 0) * max(along, 0) > 0.4 * width * height
                 out[c, 5 + over] = max(out[c, 5 + over], scores[o] - 2)
+    return out
