@@ -7,6 +7,7 @@ is; otherwise the first is scaled and encoded as H.264. Inputs are kept in `--wo
 """
 
 import argparse
+import compileall
 import os
 import statistics
 import subprocess
@@ -150,9 +151,10 @@ class Rows:
             command = "-m", "tsdetect", "run", source, "--quiet", "--model", self.model
             return python(*command, "--out", out, *options, **environment)
 
-    def play(self, height: int, rate: int, seconds: float, *options: object) -> Cost:
+    def play(self, height: int, rate: int, seconds: float, *options: object, runs: int = 1) -> Cost:
         seconds *= self.scale
-        cost = self.run(self.inputs.video(height, rate, seconds), *options)
+        video = self.inputs.video(height, rate, seconds)
+        cost = median([self.run(video, *options) for _ in range(runs)])
         how = " ".join(map(str, options)) or "annotated"
         print(
             f"{seconds:g} s of {height}p{rate} {how}: {cost}, "
@@ -175,11 +177,14 @@ class Rows:
         self.play(720, 30, 60, "--no-video")
 
     def row_1080p(self) -> None:
-        bare = python("-c", DECODE_ONLY, self.inputs.video(1080, 30, 60 * self.scale))
+        video = self.inputs.video(1080, 30, 60 * self.scale)
+        turns = [
+            (python("-c", DECODE_ONLY, video), self.run(video, "--no-video")) for _ in range(3)
+        ]
+        bare, cost = map(median, zip(*turns, strict=True))
         print("decoding 1080p30 to BGR with PyAV:", bare)
-        cost = self.play(1080, 30, 60, "--no-video")
-        print(f"--no-video takes {cost.seconds / bare.seconds:.2f}x the time of decoding")
-        self.play(1080, 30, 60)
+        print(f"--no-video: {cost}, {cost.seconds / bare.seconds:.2f}x the time of decoding")
+        self.play(1080, 30, 60, runs=3)
 
     def row_1440p(self) -> None:
         self.play(1440, 60, 20, "--no-video")
@@ -188,7 +193,7 @@ class Rows:
         self.play(2160, 30, 20, "--no-video")
 
     def row_threads(self) -> None:
-        one, two = (self.play(1080, 30, 60, "--no-video", "--threads", n) for n in (1, 2))
+        one, two = (self.play(1080, 30, 60, "--no-video", "--threads", n, runs=3) for n in (1, 2))
         print(f"two threads give {one.seconds / two.seconds:.2f}x the throughput of one")
 
     def row_images(self) -> None:
@@ -230,7 +235,8 @@ def main() -> None:
         parser.error(f"no such row: {' '.join(unknown)}")
     inputs = Inputs(options.clip or [ROOT / "samples" / "drive.mp4"], options.work)
     rows = Rows(inputs, options.model, options.scale)
-    rows.run(inputs.picture(720))  # Compiles, so that only the `cold` row pays for it.
+    compileall.compile_dir(ROOT / "tsdetect", quiet=1)  # As pip does when it installs.
+    rows.run(inputs.video(720, 30, 1))  # Compiles, so that only the `cold` row pays for it.
     for name in options.rows or usual:
         getattr(rows, f"row_{name}")()
 

@@ -1,9 +1,10 @@
 """Work on several threads, results in order."""
 
+import atexit
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
-from threading import Semaphore, Thread
+from threading import Thread
 
 WAKE_SECONDS = 0.2  # On Windows, Ctrl-C cannot interrupt a wait that has no time limit.
 
@@ -25,19 +26,28 @@ def ordered_map[Item, Result](
         yield from map(function, items)
         return
     pool = ThreadPoolExecutor(threads, "tsdetect")
-    free = Semaphore(threads - 1 + (0 if live else ahead))
-    pending: SimpleQueue[Future[Result] | Exception | None] = SimpleQueue()
+    free: SimpleQueue[None] = SimpleQueue()  # Ctrl-C could leave a semaphore's lock held.
+    for _ in range(threads - 1 + (0 if live else ahead)):
+        free.put(None)
+    pending: SimpleQueue[Future[Result] | BaseException | None] = SimpleQueue()
 
     def feed() -> None:
         try:
             for item in items:
                 pending.put(pool.submit(function, item))
-                free.acquire()
-        except Exception as error:
+                free.get()
+        except BaseException as error:
             pending.put(error)
         pending.put(None)
 
+    def stop() -> None:
+        pool.shutdown(cancel_futures=True)
+        free.put(None)  # The feeder wakes, finds the pool shut, and ends.
+        if not live and feeder.is_alive():  # Its source may be closed next.
+            feeder.join()
+
     feeder = Thread(target=feed, name="tsdetect-feed", daemon=True)
+    atexit.register(stop)  # For a program that ends midway: later, threads cannot be joined.
     try:
         feeder.start()
         while True:
@@ -47,12 +57,10 @@ def ordered_map[Item, Result](
                 continue
             if entry is None:
                 return
-            if isinstance(entry, Exception):
+            if isinstance(entry, BaseException):
                 raise entry
             yield entry.result()
-            free.release()
+            free.put(None)
     finally:
-        pool.shutdown(cancel_futures=True)
-        free.release()  # The feeder wakes, finds the pool shut, and ends.
-        if not live and feeder.is_alive():  # Its source may be closed next.
-            feeder.join()
+        stop()
+        atexit.unregister(stop)

@@ -1,5 +1,4 @@
 import json
-import re
 import subprocess
 import sys
 import zipfile
@@ -8,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tsdetect import Detector, read_image
 from tsdetect.errors import TsdetectError
 from tsdetect.model import archive, upgrades
 from tsdetect.model.model import KIND, Model, locate_model
@@ -25,16 +25,11 @@ def test_a_shipped_model_holds_only_arrays_and_json_and_survives_saving(name, tm
     assert locate_model(name).stat().st_size < 10e6
 
 
-def test_a_model_of_format_2_has_no_sieves_and_opens(tmp_path):
-    with zipfile.ZipFile(locate_model("default")) as new:
-        entries = {name: new.read(name) for name in new.namelist()}
-    header = re.sub(rb',"where":(null|\[.*?\])', b"", entries["header.json"])
-    with zipfile.ZipFile(tmp_path / "old.npz", "w") as old:
-        entries["header.json"] = json.dumps(json.loads(header) | {"format": 2})
-        for name, content in entries.items():
-            old.writestr(name, content)
-    layers = Model.load(tmp_path / "old.npz").pipelines[0].features.trunk.layers
-    assert {layer.where for layer in layers} == {None}
+def test_a_model_of_format_2_finds_what_its_release_found():
+    folder = ROOT / "tests" / "fixtures" / "format2"
+    signs = Detector.load(folder / "deep.npz").detect(read_image(folder / "../format1/road-1.webp"))
+    wanted = json.loads((folder / "results.json").read_text())
+    np.testing.assert_allclose([[*sign.box, sign.score] for sign in signs], wanted, atol=0.02)
 
 
 def test_a_newer_model_asks_for_an_upgrade(tmp_path):

@@ -79,6 +79,27 @@ def test_a_stopped_run_is_readable_and_unfinished(start, tmp_path, long_clip, na
         assert "stop" in (folder / "signs.csv").read_text()
 
 
+def test_clips_that_run_side_by_side_all_stop(start, tmp_path, long_clip):
+    for index in range(3):
+        (tmp_path / f"{index}.mp4").write_bytes(
+            long_clip.read_bytes() + b"\0\0\0\x09free%d" % index
+        )
+    process = start(FAKE.format(delay=0.01) + MAIN, "run", "0.mp4", "1.mp4", "2.mp4")
+    running = [tmp_path / "runs" / name for name in "01"]
+    wait_for(lambda: min(map(logged, running)) > 30)
+    process.terminate()
+    assert process.communicate()[1].endswith("Interrupted.\n") and process.returncode == 130
+    for folder in running:
+        assert not media.record(folder)["finished"] and "stop" in (folder / "signs.csv").read_text()
+    assert not (tmp_path / "runs" / "2").exists()
+
+
+def test_a_program_may_end_in_the_middle_of_a_video(start, long_clip):
+    code = f"import tsdetect; frames = tsdetect.detect_video({str(long_clip)!r}); next(frames)"
+    process = start(FAKE.format(delay=0) + code)
+    assert (process.communicate()[1], process.returncode) == ("", 0)
+
+
 @pytest.mark.parametrize("options", [[], ["--no-video"]])
 def test_a_full_disk_leaves_readable_files(start, tmp_path, long_clip, options):
     # A limit on file size fails a write part-way, as a full disk does.

@@ -113,7 +113,7 @@ def process(
         scan_frame,
         with_turns(frames, live, tracker.time_lapse if tracker else 1.0),
         threads,
-        ahead=AHEAD,
+        ahead=AHEAD if tracker else 1,
         live=live,
     ):
         tracking_ms: dict[str, float] = {}
