@@ -132,7 +132,7 @@ def card(tmp_path, monkeypatch):
 
 def test_a_killed_batch_resumes_to_the_same_list(start, card, capsys):
     process = start(FAKE.format(delay=0.03) + MAIN, "run", "card")
-    wait_for(lambda: logged(Path("runs/2")) > 3)
+    wait_for(lambda: logged(Path("runs/3")) > 3)  # Two run at a time, so two have finished.
     process.kill()
     process.wait()
     assert not Path("runs/signs.csv").exists()

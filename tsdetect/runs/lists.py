@@ -1,5 +1,6 @@
 """The one sign list of all the recordings in an output folder, however many runs put them there."""
 
+import math
 import shutil
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -83,8 +84,10 @@ def write_combined(out: Path, run: Run) -> Listing | None:
             and not is_stale(place, earlier, surveys)
         ):
             return Listing(place, listed_rows(place, surveys), len(records), notes)
+        claim = place / folders.RECORD
+        since = claim.stat().st_mtime if claim.exists() else math.inf
         write_record(place, replace(earlier, finished=False))
-        _adopt_ids(place, [f for f in records if f not in done or done[f].had_results])
+        _adopt_ids(place, [f for f in records if f not in done or done[f].had_results], since)
         rows, moved = write_list(place, record, records, surveys)
     return Listing(place, rows, len(records), notes + moved)
 
@@ -184,8 +187,10 @@ def _list_folder(out: Path, listed: Sequence[Work]) -> tuple[Path, Record]:
     return place, Record("", listed=[], members=[])
 
 
-def _adopt_ids(place: Path, older: Sequence[Path]) -> None:
-    """A first list of several goes on from the ids that the user has seen longest."""
+def _adopt_ids(place: Path, older: Sequence[Path], since: float) -> None:
+    """A first list of several goes on from the ids that the user has seen longest. Those given
+    `since` the list was claimed are of a run that was cut short, and finished in any order."""
     kept = [folder / IDS_FILE for folder in older if (folder / IDS_FILE).is_file()]
+    kept = [path for path in kept if path.stat().st_mtime <= since]
     if kept and not (place / IDS_FILE).exists():
         shutil.copyfile(min(kept, key=lambda path: path.stat().st_mtime), place / IDS_FILE)

@@ -25,7 +25,7 @@ WORTH_TRYING, SAME_VIEW, SAME_PICTURE = 0.95, 0.995, 0.9999
 SAME_CHANGES = 0.9
 LEAST_CHANGE = 0.06  # of a sketch about its mean; compression alone gives up to 0.04
 SHORTEST_OVERLAP, SLACK = 0.2, 0.15  # seconds
-FRAMES_COMPARED = 200
+FEWEST_COMPARED, MOST_COMPARED = 20, 200  # frames
 MOST_TRIED = 12  # videos for each frame sought: on an empty motorway all are somewhat alike
 SAME_BOX = 0.5  # of its size
 ANOTHER_DRIVE = 600.0  # seconds between two clocks
@@ -221,7 +221,7 @@ def _fit(better: _Shot, worse: _Shot, offset: float) -> tuple[float, bool]:
     end = min(better.times[-1], worse.times[-1] + offset)
     if end - start < SHORTEST_OVERLAP:
         return 0.0, False
-    times = np.linspace(start, end, FRAMES_COMPARED)
+    times = np.linspace(start, end, min(max(len(worse.frames), FEWEST_COMPARED), MOST_COMPARED))
     one, other = better.sketches_at(times), worse.sketches_at(times - offset)
     alike = np.sum(one * other, axis=1)
     # The worst tenth may be damage, or a fade.

@@ -65,7 +65,8 @@ class Demuxer:
         self.faults = self.channels = 0
         self.rate = self.duration = self.unread_share = 0.0
         self._spans: list[Span | None] = []
-        with open_media(path, decodes=path.suffix.lower() not in INDEXED) as container:
+        self._is_indexed = path.suffix.lower() in INDEXED
+        with open_media(path, decodes=not self._is_indexed) as container:
             self.format, self.tags = container.format.name, dict(container.metadata)
             self._may_restart = bool(container.format.flags & Flags.ts_discont.value)
             self._size = path.stat().st_size
@@ -105,8 +106,9 @@ class Demuxer:
     def excerpts(self, count: int) -> Iterator[tuple[Iterator[av.VideoFrame], float]]:
         """Pictures from up to `count` key frames across the longest part, and each one's share."""
         span = max(self._spans, key=lambda span: span[1] - span[0] if span else 0)
-        with open_media(self.path, span) as container:
+        with open_media(self.path, span, decodes=not self._is_indexed) as container:
             video = self._video(container)
+            video.cctx.options = {"skip_loop_filter": "all"}  # Only thumbnails are made of them.
             length = video.duration or int(self.duration / (video.time_base or 1))
             entries: dict[int | None, int] = {}
             with suppress(av.FFmpegError, StopIteration):
