@@ -24,6 +24,7 @@ from tsdetect.stored import Stored, require
 SPAN = 3
 PER_SURE, CROWDED = 3, 4  # Patches for each that the gate is sure of; times the usual, at most.
 SMALLEST_LEVEL = 16
+SIEVED_LEVELS = 2  # The rest are a sixteenth of the work, which is not worth a large sign.
 LARGEST_SEEN = 56  # Pixels of a level: it has no vote for a larger sign.
 
 
@@ -59,10 +60,10 @@ class LearntFeatures(Stored, frozen=True, tag_field="kind", tag="learnt"):
         if part.levels != WHOLE.levels or min(image.shape[:2]) < SMALLEST_LEVEL * part.zoom + 2:
             return []
         level, scale, levels = pyramid.reduce(image, part.zoom), float(part.zoom), []
-        network = self.gated if part.gated else self._unsieved
         first, last, _ = part.rows.indices(len(image))
         rows = slice(int(first / scale), int(last / scale))
         while min(level.shape[:2]) >= SMALLEST_LEVEL:
+            network = self.gated if part.gated and len(levels) < SIEVED_LEVELS else self._unsieved
             cells, scores = network.last_maps(level[None, rows])
             levels.append(Level(cells[0], scores.ravel(), scale, rows.start * scale))
             even = level[: len(level) & -2, : level.shape[1] & -2]
