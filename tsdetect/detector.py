@@ -108,6 +108,7 @@ class Detector:
             if levels := extracted[key]:
                 some = pipeline.find(image, levels, part, self.settings, scan)
                 found.append((pipeline.families, some))
+            scan.rested |= not levels
         self._report(image, found, scan, named)
         if named:
             scan.detections = tied(scan.detections)

@@ -81,6 +81,7 @@ class Scan:
     funnel: dict[str, int] = field(default_factory=lambda: dict.fromkeys(FUNNEL, 0))
     evidence: list[Evidence] = field(default_factory=list)
     image_logits: dict[str, float] = field(default_factory=dict)  # Of the paper's models only.
+    rested: bool = False  # Whether some pipeline left this frame to its neighbours.
 
     def count(self, **passed: int) -> None:
         for step, count in passed.items():

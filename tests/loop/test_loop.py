@@ -120,7 +120,7 @@ def test_help_imports_nothing_heavy():
 def test_a_sign_that_following_loses_is_searched_for_between_scans():
     class Resting(fakes.FakeDetector):
         def scan(self, image, turn=None, named=True):
-            return Scan() if turn and turn.number % 4 else super().scan(image)
+            return Scan(rested=True) if turn and turn.number % 4 else super().scan(image)
 
         def search(self, image, scan, known):
             scan.detections += super().scan(image).detections * bool(known)

@@ -89,10 +89,11 @@ def _run(videos: Sequence[Path]) -> list[Answer]:
         raise TsdetectError(
             "GPS inside videos is not read, as ExifTool is missing: install it from exiftool.org"
         )
-    tags = (f"-{tag}" for tag in TAGS)
+    tags, names = (f"-{tag}" for tag in TAGS), b"".join(map(_line, videos))
     command = [program, *OPTIONS, *tags, "-charset", "filename=utf8", "-@", "-"]
     try:
-        done = subprocess.run(command, input=b"".join(map(_line, videos)), capture_output=True)
+        # Killed by the terminal's Ctrl-C, it would leave a clip on another thread without fixes.
+        done = subprocess.run(command, input=names, capture_output=True, start_new_session=True)
         return json.loads(done.stdout.decode(errors="replace"))
     except (OSError, ValueError) as error:
         raise TsdetectError(

@@ -119,7 +119,7 @@ def process(
         tracking_ms: dict[str, float] = {}
         detections, steady, confirmed = scan.detections, scan.detections, []
         if tracker is not None and frame.time is not None:
-            searches = turn and turn.number % 2 and not scan.funnel["patches"]
+            searches = turn and turn.number % 2 and scan.rested
             with timed(tracking_ms, "track"):
                 known = tracker.known
                 elusive = tracker.elusive if searches else []
