@@ -59,7 +59,7 @@ class LearntFeatures(Stored, frozen=True, tag_field="kind", tag="learnt"):
         has all levels or none."""
         if part.levels != WHOLE.levels or min(image.shape[:2]) < SMALLEST_LEVEL * part.zoom + 2:
             return []
-        level, scale, levels = pyramid.reduce(image, part.zoom), float(part.zoom), []
+        level, scale, levels = pyramid.reduce(image, part.zoom), float(part.zoom), list[Level]()
         first, last, _ = part.rows.indices(len(image))
         rows = slice(int(first / scale), int(last / scale))
         while min(level.shape[:2]) >= SMALLEST_LEVEL:
